@@ -15,9 +15,9 @@ from pathlib import Path
 import torch
 
 import harness
-from harness.data.extraction import Extractor, extract_windows
-from harness.data.loading import load_dataset
-from harness.data.time_grid import TimeGrid
+from harness.data.sources.loading import load_dataset
+from harness.data.windows.extraction import Extractor, extract_windows
+from harness.data.windows.time_grid import TimeGrid
 from harness_plugins.features.log_mel import LogMel
 
 

@@ -52,9 +52,9 @@ def build_plain_events(model_name):
 
 
 def build_harness_features():
-    from harness.data.audio import AudioFile
-    from harness.data.extraction import Extractor, build_time_grid
-    from harness.data.feature_cache import write_cache
+    from harness.audio import AudioFile
+    from harness.data.windows.extraction import Extractor, build_time_grid
+    from harness.data.windows.feature_cache import write_cache
     from harness.registry import Registry
 
     registry = Registry.discover()
@@ -72,7 +72,7 @@ def build_harness_features():
 
 def build_harness_events(model):
     from harness import load_model
-    from harness.data.audio import AudioFile
+    from harness.audio import AudioFile
 
     detector = load_model(model, "cpu")
 

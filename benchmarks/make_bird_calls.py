@@ -14,7 +14,7 @@ import pandas as pd
 import soundfile
 from make_real_sets import EVENT_COLUMNS, write_dataset_file, write_table
 
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 
 SAMPLE_RATE = 44_100
 BAND_HZ = (2_000, 12_000)

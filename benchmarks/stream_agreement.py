@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import harness
-from harness.data.audio import AudioArray, AudioFile, find_audio
+from harness.audio import AudioArray, AudioFile, find_audio
 from harness.scoring import EventF1, Events, Output, Truth, evaluate
 
 MEAN_BLOCK_SAMPLES = 4000

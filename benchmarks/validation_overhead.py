@@ -18,14 +18,14 @@ import numpy as np
 import torch
 from scipy.ndimage import uniform_filter1d
 
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 from harness.data.dataset import Recording, Split
-from harness.data.feature_cache import FeatureCache
+from harness.data.windows.feature_cache import FeatureCache
 from harness.registry import Registry
 from harness.runtime import tune_process
 
 try:
-    from harness.data.time_grid import TimeGrid
+    from harness.data.windows.time_grid import TimeGrid
     from harness.training.validation import Validator
 except ImportError:
     from harness.data.grid import TimeGrid

@@ -7,29 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.configuration import Configurator, Override
     from harness.contracts import (
         Augmentation,
         Batch,
+        ClassProfile,
+        Configurator,
+        DatasetProfile,
         Dimensions,
         Ensembler,
         Features,
         Loss,
         Member,
         Model,
+        NamedParameters,
+        OptimiserConfig,
+        Override,
+        ParamGroupConfig,
         Prediction,
+        Quantiles,
         Trainer,
         Training,
         masked_mean,
     )
-    from harness.data.profile import ClassProfile, DatasetProfile, Quantiles
     from harness.decoding import Decoder, LabelledScores, RawScores
     from harness.errors import HarnessError
-    from harness.hookspecs import hookimpl
+    from harness.experiment.runner import run
     from harness.inference.loading import load_model
-    from harness.optimisation import NamedParameters, OptimiserConfig, ParamGroupConfig
-    from harness.plugin_options import InheritedOptions
-    from harness.runner import run
+    from harness.registry.hookspecs import hookimpl
+    from harness.registry.options import InheritedOptions
 
 __all__ = [
     "Augmentation",
@@ -64,22 +69,14 @@ __all__ = [
 
 _PUBLIC_MODULES = ("contracts", "decoding", "layers", "runtime", "scoring", "tables", "testing")
 _DEFINING_MODULES = {
-    "ClassProfile": "data.profile",
-    "Configurator": "configuration",
-    "DatasetProfile": "data.profile",
     "Decoder": "decoding",
     "HarnessError": "errors",
     "LabelledScores": "decoding",
-    "InheritedOptions": "plugin_options",
-    "NamedParameters": "optimisation",
-    "OptimiserConfig": "optimisation",
-    "Override": "configuration",
-    "ParamGroupConfig": "optimisation",
-    "Quantiles": "data.profile",
+    "InheritedOptions": "registry.options",
     "RawScores": "decoding",
-    "hookimpl": "hookspecs",
+    "hookimpl": "registry.hookspecs",
     "load_model": "inference.loading",
-    "run": "runner",
+    "run": "experiment.runner",
 }
 
 

@@ -12,19 +12,17 @@ import torch
 from torch.testing import assert_close
 
 from harness import contracts
-from harness.configuration import Configurator
-from harness.data.profile import ClassProfile, DatasetProfile, Quantiles
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.contracts import ClassProfile, Configurator, DatasetProfile, NamedParameters, Quantiles
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.decoding import Decoder, LabelledScores, RawScores
 from harness.errors import HarnessError, format_suggestion
-from harness.hookspecs import KINDS
 from harness.inference.base import BaseDetector
 from harness.inference.loading import load_model
 from harness.inference.network import predict_batch
-from harness.optimisation import NamedParameters
 from harness.recipe.loader import RecipeLoader
 from harness.recipe.python_values import PythonValueConverter
 from harness.registry import PluginSource, Registry
+from harness.registry.hookspecs import KINDS
 from harness.scoring import Events, FrameScores, Output, Truth, evaluate
 from harness.training.step import build_optimiser
 from harness.training.synthetic import make_random_batch

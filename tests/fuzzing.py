@@ -133,7 +133,7 @@ def make_score_files_target(directory):
 
 
 def make_audio_files_target(directory):
-    from harness.data.audio import inspect_audio
+    from harness.audio import inspect_audio
     from tests.data.audio_files import build_fuzzing_samples
 
     return Target(inspect_audio, build_fuzzing_samples(directory), "input.wav")
@@ -141,8 +141,8 @@ def make_audio_files_target(directory):
 
 def make_data_directory_target(directory):
     """Mutates one label file among others, for `data init` and then `data check`."""
-    from harness.data.discovery import DatasetDiscovery
-    from harness.data.loading import check_dataset
+    from harness.data.sources.discovery import DatasetDiscovery
+    from harness.data.sources.loading import check_dataset
 
     def parse(path):
         config = DatasetDiscovery(directory, directory).config
@@ -158,7 +158,7 @@ def make_data_directory_target(directory):
 
 
 def make_dataset_file_target(directory):
-    from harness.data.loading import check_dataset
+    from harness.data.sources.loading import check_dataset
 
     def parse(path):
         # A mutation such as `audio: /` would have it search the whole disk.

@@ -12,9 +12,9 @@ import pytest
 
 import harness
 from harness import HarnessError
-from harness.direct_plugins import DirectPlugin
 from harness.experiment.plan import RunOptions, make_plan
 from harness.experiment.store import Store
+from harness.registry.direct_plugins import DirectPlugin
 from harness.testing import check_plugin
 from tests import tiny
 
@@ -73,7 +73,7 @@ def test_source_hash_ignores_cell_name_comments_and_unused_values():
 
 
 def test_source_hash_is_equal_in_another_process():
-    script = f"{CELL}\nfrom harness.direct_plugins import DirectPlugin\n"
+    script = f"{CELL}\nfrom harness.registry.direct_plugins import DirectPlugin\n"
     script += "print(DirectPlugin.from_factory(Gain).source_hash)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == hash_cell()
 

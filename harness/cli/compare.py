@@ -14,8 +14,8 @@ from harness.errors import HarnessError, format_truncated_list
 
 if TYPE_CHECKING:
     from harness.scoring import Difference
-    from harness.scoring.counts import CountSummary
-    from harness.scoring.run_directory import RunDirectory
+    from harness.scoring.analysis.counts import CountSummary
+    from harness.scoring.files.run_directory import RunDirectory
 
 _SIDE_HELP = "A run's directory, RUN:ROW (a name or number), detections, or a directory of scores."
 
@@ -95,7 +95,7 @@ def compare(
 
 
 def _parse_sides(text: str, test: str | None) -> list[_Side]:
-    from harness.scoring.run_directory import parse_run_reference
+    from harness.scoring.files.run_directory import parse_run_reference
 
     reference = parse_run_reference(text, test)
     if reference:

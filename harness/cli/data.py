@@ -42,8 +42,8 @@ def init(
     """Inspect a directory, say what each file is taken for, and write its data set file."""
     import yaml
 
-    from harness.data.discovery import DatasetDiscovery
-    from harness.data.loading import DATASET_FILENAME
+    from harness.data.sources.discovery import DatasetDiscovery
+    from harness.data.sources.loading import DATASET_FILENAME
 
     out = out or directory / DATASET_FILENAME
     if out.exists():
@@ -67,7 +67,7 @@ def check(
     ] = False,
 ) -> None:
     """Count a data set's hours and events, and list every problem."""
-    from harness.data.loading import check_dataset
+    from harness.data.sources.loading import check_dataset
     from harness.data.summary import describe_dataset, format_dataset_summary
     from harness.experiment.store import Store
 

@@ -21,9 +21,9 @@ def export(
         raise HarnessError(f"The output path must end in .onnx; got {out}.")
     import logging
 
-    from harness.inference.onnx_export import export_onnx
+    from harness.inference.onnx.export import export_onnx
     from harness.inference.serialization import load_model
-    from harness.provenance import OutputGuard
+    from harness.storage.provenance import OutputGuard
 
     detector = load_model(model, "cpu", plugins or ())
     guard = OutputGuard(overwrite)

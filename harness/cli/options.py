@@ -50,7 +50,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:
-    from harness.yaml_files import parse_yaml
+    from harness.storage.yaml_files import parse_yaml
 
     parsed: dict[str, Any] = {}
     for change in changes or ():

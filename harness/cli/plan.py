@@ -18,7 +18,8 @@ def plan(
 ) -> None:
     """Show a run's jobs, what is cached and why not, and the time and disk to expect."""
     # It accepts all options of `run`, so that only the command's name has to change.
-    from harness import runner, runtime
+    from harness import runtime
+    from harness.experiment import runner
     from harness.experiment.plan import RunOptions, explain_cache_misses, make_plan
     from harness.experiment.slurm import requests_gpus
     from harness.experiment.store import Store

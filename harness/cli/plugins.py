@@ -13,8 +13,8 @@ def plugins(
     as_json: options.Json = False,
 ) -> None:
     """List the plugins with their options."""
-    from harness.hookspecs import KINDS
     from harness.registry import Registry
+    from harness.registry.hookspecs import KINDS
 
     if kind is not None and kind not in KINDS:
         raise HarnessError(f"There is no kind '{kind}'. {format_suggestion(kind, KINDS)}")

@@ -10,7 +10,7 @@ from harness.errors import HarnessError
 if TYPE_CHECKING:
     from harness.inference.base import BaseDetector
     from harness.inference.operating_points import OperatingPoint
-    from harness.inference.prediction_outputs import PredictionOutputs
+    from harness.inference.outputs.files import PredictionOutputs
 
 _STANDARD_INPUT = Path("-")
 
@@ -67,10 +67,10 @@ def predict(
 ) -> None:
     """Detect events in audio with a saved model."""
     from harness.inference.loading import is_onnx_file, load_model
+    from harness.inference.outputs.files import PredictionOutputs
+    from harness.inference.outputs.writers import ANNOTATION_SUFFIXES, choose_format
     from harness.inference.predict_files import name_files
-    from harness.inference.prediction_outputs import PredictionOutputs
-    from harness.inference.writers import ANNOTATION_SUFFIXES, choose_format
-    from harness.provenance import OutputGuard
+    from harness.storage.provenance import OutputGuard
 
     output_format = choose_format(format_name, out)
     common_threshold, class_thresholds = _parse_thresholds(thresholds or [])
@@ -150,8 +150,8 @@ def _plot_recording(*arguments: Any) -> None:
 def _predict_stream(
     detector: "BaseDetector", point: "OperatingPoint", channel: int | None, output_format: str
 ) -> None:
+    from harness.inference.outputs.writers import write_detection_stream
     from harness.inference.wav_stream import open_wav_stream
-    from harness.inference.writers import write_detection_stream
 
     if sys.stdin.isatty():
         raise HarnessError("`-` reads a WAV stream from standard input, which is a terminal.")
@@ -163,9 +163,9 @@ def _predict_stream(
 
 
 def _predict_files(outputs: "PredictionOutputs") -> None:
-    from harness.data.audio import AudioError
-    from harness.hashing import hash_json
+    from harness.audio import AudioError
     from harness.inference.predict_files import ResumeLog, detect_files
+    from harness.storage.hashing import hash_json
 
     outputs.check_paths()
     outputs.write_thresholds()

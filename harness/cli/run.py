@@ -29,7 +29,8 @@ def run(
     ] = False,
 ) -> None:
     """Train and score a recipe's models, and write its table."""
-    from harness import runner, runtime
+    from harness import runtime
+    from harness.experiment import runner
     from harness.report.tables import format_terminal
 
     runtime.tune_process()

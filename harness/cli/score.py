@@ -15,8 +15,8 @@ from harness.errors import HarnessError
 if TYPE_CHECKING:
     from harness.cli.scoring_inputs import TruthFiles
     from harness.scoring import Output, Score
-    from harness.scoring.comparison import System
-    from harness.scoring.counts import CountSummary
+    from harness.scoring.analysis.counts import CountSummary
+    from harness.scoring.statistics.comparison import System
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ def score(
     """Score detections, frame scores, a run or a saved model against labels."""
     from harness import scoring
     from harness.cli import scoring_inputs, scoring_results
-    from harness.scoring.run_directory import parse_run_reference
-    from harness.scoring.verdicts import select_criterion
+    from harness.scoring.analysis.verdicts import select_criterion
+    from harness.scoring.files.run_directory import parse_run_reference
 
     run, row = (source and parse_run_reference(source, split)) or (None, None)
     metrics = scoring_options.create_metrics(metric, run, plugins)

@@ -11,8 +11,8 @@ from harness import scoring, tables
 from harness.cli.scoring_options import print_note
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
 from harness.scoring import Events, FrameScores, Output, Truth
-from harness.scoring.comparison import System
-from harness.scoring.output_files import detect_output_kind
+from harness.scoring.files.output_files import detect_output_kind
+from harness.scoring.statistics.comparison import System
 from harness.tables.names import get_spelling_key
 
 _MIN_GROUP_COUNT = 10

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.audio import AudioFile, find_audio
 from harness.cli.scoring_inputs import TruthFiles
 from harness.cli.scoring_options import print_note
-from harness.data.audio import AudioFile, find_audio
 from harness.data.dataset import Split
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
 from harness.inference.base import BaseDetector
@@ -15,7 +15,7 @@ from harness.tables.names import find_clips
 
 def load_split(data: Path, name: str | None) -> Split:
     """Return the test set or `select` split `name` of a data set; by default its first test set."""
-    from harness.data.loading import load_dataset
+    from harness.data.sources.loading import load_dataset
 
     dataset, _ = load_dataset(data)
     splits = {**dataset.tests, dataset.select.name: dataset.select}

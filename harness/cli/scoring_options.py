@@ -11,7 +11,7 @@ from harness.errors import HarnessError
 
 if TYPE_CHECKING:
     from harness.scoring import Metric
-    from harness.scoring.run_directory import RunDirectory
+    from harness.scoring.files.run_directory import RunDirectory
 
 PLUGIN_METAVAR = "NAME[:KEY=VALUE,...]"
 

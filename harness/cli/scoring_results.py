@@ -10,10 +10,10 @@ from harness.errors import HarnessError, format_truncated_list
 from harness.report.count_tables import build_count_rows
 from harness.report.terminal import align_columns, escape_text
 from harness.scoring import CountMetric, Metric, Output, Truth, align_output, summarize_counts
-from harness.scoring.comparison import System
-from harness.scoring.counts import CountSummary, average_summaries
+from harness.scoring.analysis.counts import CountSummary, average_summaries
+from harness.scoring.analysis.verdicts import compute_verdicts
 from harness.scoring.evaluation import add_default_criteria
-from harness.scoring.verdicts import compute_verdicts
+from harness.scoring.statistics.comparison import System
 
 _MAX_LISTED_CLASSES = 50
 
@@ -109,8 +109,8 @@ def save_verdicts(
     overwrite: bool,
 ) -> None:
     """Write the verdict table, and a Raven table per audio file. Edited files are not replaced."""
-    from harness.provenance import OutputGuard
     from harness.report import verdict_tables
+    from harness.storage.provenance import OutputGuard
 
     if not output.has_events:
         raise HarnessError("--errors needs events or scores, not only operating points.")

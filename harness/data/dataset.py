@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from harness.data.audio import AudioFile
-from harness.hashing import hash_json
+from harness.audio import AudioFile
 from harness.scoring import Events, Truth
+from harness.storage.hashing import hash_json
 from harness.tables import ALL_CLASSES
 
 TRAINING_SPLITS = ("strong", "weak", "unlabeled")

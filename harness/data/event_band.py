@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 
 BAND_EDGES_HZ = np.array([0, *125 * 2 ** (np.arange(37) / 3)]).round()
 """One band below 125 Hz, then third octaves up to 512 kHz."""

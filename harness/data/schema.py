@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from harness.errors import HarnessError, format_suggestion
-from harness.tables.columns import ROLES
+from harness.storage.yaml_files import StrictModel
 from harness.tables.label_types import UNKNOWN_LABELS, LabelOptions
 from harness.tables.names import get_spelling_key
-from harness.tables.numbers import parse_time_unit
-from harness.yaml_files import StrictModel
+from harness.tables.parsing.columns import ROLES
+from harness.tables.parsing.numbers import parse_time_unit
 
 CLASS_DIRECTORIES = "folders"
 """As `labels`: each recording is tagged with the name of the directory that it is in."""

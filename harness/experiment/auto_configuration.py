@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.configuration import Override
+from harness.contracts import DatasetProfile, Override
 from harness.data.dataset import Dataset
-from harness.data.profile import DatasetProfile, compute_profile
+from harness.data.profile import compute_profile
 from harness.recipe.loader import RecipeLoader
 from harness.recipe.overrides import get_value
 from harness.recipe.scales import SCALES

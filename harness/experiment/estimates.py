@@ -18,8 +18,8 @@ from harness.experiment.jobs.pseudo_label import PseudoLabelJob
 from harness.experiment.jobs.score import ScoreJob
 from harness.experiment.jobs.train import TrainJob
 from harness.experiment.plan import Plan
-from harness.files import read_json, write_json
-from harness.hashing import hash_json
+from harness.storage.files import read_json, write_json
+from harness.storage.hashing import hash_json
 from harness.training.step import StepRunner
 from harness.training.synthetic import make_random_batch
 from harness.training.validation import evaluation_mode

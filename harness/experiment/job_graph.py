@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from harness.data.dataset import Split
-from harness.data.time_grid import TimeGrid
+from harness.data.windows.time_grid import TimeGrid
 from harness.errors import format_suggestion
 from harness.experiment.jobs.base import Job, ModelRef
 from harness.experiment.jobs.features import FeaturesJob

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, format_truncated_list
-from harness.files import check_format_version, read_json, write_json
-from harness.hashing import hash_file
-from harness.scoring.run_directory import RESULTS_FILENAME
+from harness.scoring.files.run_directory import RESULTS_FILENAME
+from harness.storage.files import check_format_version, read_json, write_json
+from harness.storage.hashing import hash_file
 
 MANIFEST_FORMAT = 2
 MANIFEST_FILENAME = ".harness-files.json"

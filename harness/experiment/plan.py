@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 
-from harness.configuration import Override, find_resolution_problems
+from harness.contracts import DatasetProfile, Override
+from harness.contracts.configurators import find_resolution_problems
 from harness.data.dataset import Dataset
-from harness.data.loading import load_dataset
-from harness.data.profile import DatasetProfile, compute_profile
+from harness.data.profile import compute_profile
+from harness.data.sources.loading import load_dataset
 from harness.data.synthesis.demo import write_demo
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
 from harness.experiment.auto_configuration import configure_recipe
 from harness.experiment.job_graph import JobGraphBuilder, RowPlan
@@ -22,15 +23,16 @@ from harness.experiment.jobs.base import Job
 from harness.experiment.jobs.train import CHECKPOINT_FILENAME, TrainJob
 from harness.experiment.store import Store
 from harness.experiment.training_config import TrainingConfigResolver
-from harness.files import AnyPath
-from harness.hashing import hash_json, hash_module_source
 from harness.inference.serialization import load_model
 from harness.recipe.loader import RecipeFile, RecipeLoader
 from harness.recipe.scales import SCALES, Scale
 from harness.recipe.schema import MAX_SEEDS, Recipe, is_ensemble_stage
 from harness.recipe.stages import StageReader
 from harness.registry import PluginSpec
+from harness.registry.source_hashing import hash_module_source
 from harness.runtime import list_devices, resolve_precision
+from harness.storage.files import AnyPath
+from harness.storage.hashing import hash_json
 
 
 @dataclass(frozen=True)

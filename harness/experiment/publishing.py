@@ -16,10 +16,10 @@ from harness.report.verdict_tables import (
     get_clip_origins,
 )
 from harness.scoring import align_output, load_scored
-from harness.scoring.anonymization import anonymize_clips
-from harness.scoring.run_directory import RESULTS_FILENAME
-from harness.scoring.storage import serialize_scored
-from harness.scoring.verdicts import compute_verdicts, select_criterion
+from harness.scoring.analysis.verdicts import compute_verdicts, select_criterion
+from harness.scoring.files.anonymization import anonymize_clips
+from harness.scoring.files.run_directory import RESULTS_FILENAME
+from harness.scoring.files.storage import serialize_scored
 
 ERRORS_DIRECTORY = "errors"
 

@@ -21,12 +21,12 @@ from harness.experiment.jobs.score import (
 )
 from harness.experiment.jobs.train import TrainJob
 from harness.experiment.plan import Plan, collect_dependencies
-from harness.files import read_json
 from harness.registry import PluginSpec
 from harness.report.verdict_tables import get_clip_origins
 from harness.scoring import Score, mean_score
-from harness.scoring.counts import average_summaries
-from harness.scoring.run_directory import RESULTS_FORMAT
+from harness.scoring.analysis.counts import average_summaries
+from harness.scoring.files.run_directory import RESULTS_FORMAT
+from harness.storage.files import read_json
 
 _MAX_SLUG_LENGTH = 60
 _MAX_LISTED_NAMES = 50

@@ -16,8 +16,9 @@ from platformdirs import user_cache_path
 
 from harness.errors import HarnessError
 from harness.experiment.locks import create_lock, is_locked
-from harness.files import AnyPath, expand_user, read_json, read_versioned_json, write_json
-from harness.hashing import HASH_LENGTH, get_library_versions, hash_file
+from harness.registry.source_hashing import get_library_versions
+from harness.storage.files import AnyPath, expand_user, read_json, read_versioned_json, write_json
+from harness.storage.hashing import HASH_LENGTH, hash_file
 
 FORMAT = 1
 MARKER_FILENAME = "harness-store.json"

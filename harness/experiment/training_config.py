@@ -4,16 +4,16 @@ import math
 from typing import Any
 
 from harness.data.dataset import TRAINING_SPLITS, Dataset
-from harness.data.extraction import build_time_grid
-from harness.data.time_grid import TimeGrid
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.extraction import build_time_grid
+from harness.data.windows.time_grid import TimeGrid
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import format_suggestion
-from harness.hashing import hash_json
 from harness.inference.network import FeatureModel, ModelConfig
 from harness.recipe import schema
 from harness.recipe.stages import StageReader, SweepTrial
 from harness.registry import PluginSpec
 from harness.runtime import Precision
+from harness.storage.hashing import hash_json
 from harness.training.config import HoldoutConfig, Schedule, TrainingConfig
 
 

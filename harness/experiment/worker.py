@@ -12,8 +12,8 @@ import torch
 from harness.errors import HarnessError
 from harness.experiment.jobs.base import Job, JobContext
 from harness.experiment.store import Store
-from harness.files import read_json, write_json
 from harness.runtime import precision_name, resolve_device, tune_process
+from harness.storage.files import read_json, write_json
 from harness.training.loop import ProgressCallback
 
 PROGRESS_FILENAME = "progress.json"

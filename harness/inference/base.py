@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from harness.data.audio import Audio, AudioArray, AudioError, AudioFile, Samples
-from harness.data.time_grid import TimeGrid
+from harness.audio import Audio, AudioArray, AudioError, AudioFile, Samples
+from harness.data.windows.time_grid import TimeGrid
 from harness.decoding import Decoder, RawScores
 from harness.errors import HarnessError
 from harness.inference.detections import Detection

@@ -11,11 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harness.audio import Audio, Samples
 from harness.contracts import Ensembler
-from harness.data.audio import Audio, Samples
 from harness.data.dataset import Split
-from harness.data.extraction import Extractor, Window, batched, extract_windows
-from harness.data.feature_cache import FeatureCache
+from harness.data.windows.extraction import Extractor, Window, batched, extract_windows
+from harness.data.windows.feature_cache import FeatureCache
 from harness.decoding import LabelledScores, RawScores
 from harness.inference.base import BaseDetector, ErrorCallback
 from harness.inference.network import FeatureModel

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.files import AnyPath
 from harness.inference.base import BaseDetector
 from harness.registry import PluginSource
+from harness.storage.files import AnyPath
 
 if TYPE_CHECKING:
     import torch
@@ -28,7 +28,7 @@ def load_model(
     """
     path = Path(folder)
     if is_onnx_file(path):
-        from harness.inference.onnx_detector import load_onnx_detector
+        from harness.inference.onnx.detector import load_onnx_detector
 
         return load_onnx_detector(path, str(device), plugins)
     from harness.inference import serialization

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from harness import runtime
 from harness.contracts import Batch, Dimensions, Features, Model, Prediction
-from harness.data.extraction import Extractor
-from harness.data.time_grid import TimeGrid
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.extraction import Extractor
+from harness.data.windows.time_grid import TimeGrid
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import HarnessError
 from harness.registry import PluginSpec, Registry
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness.data.audio import Audio, AudioError, AudioFile, find_audio, percent_encode_filename
+from harness.audio import Audio, AudioError, AudioFile, find_audio, percent_encode_filename
 from harness.decoding import RawScores
 from harness.errors import HarnessError
-from harness.hashing import hash_json
 from harness.inference.detections import Detection, list_detections
-from harness.inference.prediction_outputs import PredictionOutputs, replace_suffix
+from harness.inference.outputs.files import PredictionOutputs, replace_suffix
+from harness.storage.hashing import hash_json
 
 _FRAMES_PER_BATCH = 4096
 _ENTRY_START = re.compile(rb'\["[0-9a-f]*("|$)|\[?$', re.MULTILINE)

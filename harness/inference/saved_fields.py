@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from harness.data.time_grid import TimeGrid
+from harness.data.windows.time_grid import TimeGrid
 from harness.errors import HarnessError
 from harness.inference.base import BaseDetector
 from harness.inference.operating_points import SavedCurves
-from harness.plugin_options import OptionError
 from harness.registry import PluginSpec, Registry
+from harness.registry.options import OptionError
 
 FORMAT = 2
 """Format 1 has evenly spaced windows, and neither checksums nor precision-recall curves."""

@@ -9,8 +9,6 @@ import safetensors.torch
 import torch
 
 from harness.errors import HarnessError
-from harness.files import AnyPath, read_versioned_json, write_json
-from harness.hashing import hash_file, hash_json
 from harness.inference.detector import Detector
 from harness.inference.network import FeatureModel, ModelConfig
 from harness.inference.saved_fields import (
@@ -21,6 +19,8 @@ from harness.inference.saved_fields import (
 )
 from harness.registry import PluginSource, PluginSpec, Registry
 from harness.runtime import place, resolve_device
+from harness.storage.files import AnyPath, read_versioned_json, write_json
+from harness.storage.hashing import hash_file, hash_json
 
 MODEL_CONFIG_FILENAME = "model.json"
 

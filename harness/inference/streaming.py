@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from harness.data.audio import AudioError, Samples, convert_blocks
+from harness.audio import AudioError, Samples, convert_blocks
 from harness.decoding import RawScores
 from harness.inference.detections import CONFIDENCE_DECIMALS, Detection
 from harness.inference.operating_points import OperatingPoint

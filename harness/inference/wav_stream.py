@@ -8,8 +8,8 @@ from typing import BinaryIO
 import av
 import numpy as np
 
-from harness.data.audio import AudioError, Samples
-from harness.data.audio.wav import read_wav_layout
+from harness.audio import AudioError, Samples
+from harness.audio.wav import read_wav_layout
 
 _HEADER_BYTES = 1 << 16
 """FFmpeg's WAV demuxer also reads this much before it returns any samples."""

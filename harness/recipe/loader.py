@@ -7,15 +7,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from harness.configuration import Override
-from harness.direct_plugins import DirectPlugin
+from harness.contracts import Override
 from harness.errors import HarnessError, format_suggestion
-from harness.files import AnyPath, expand_user
 from harness.recipe.inheritance import expand_stage, merge_configs
 from harness.recipe.overrides import MISSING, complete_plugin_configs, get_value, set_value
 from harness.recipe.python_values import PythonValueConverter
 from harness.recipe.schema import Recipe, RecipeLayer
-from harness.yaml_files import read_yaml, validate_config
+from harness.registry.direct_plugins import DirectPlugin
+from harness.storage.files import AnyPath, expand_user
+from harness.storage.yaml_files import read_yaml, validate_config
 
 MAX_RECIPE_FILES = 20
 DICTIONARY_PATH = Path("recipe")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from harness.direct_plugins import DirectPlugin
 from harness.errors import HarnessError
-from harness.yaml_files import MAX_DEPTH
+from harness.registry.direct_plugins import DirectPlugin
+from harness.storage.yaml_files import MAX_DEPTH
 
 
 class PythonValueConverter:

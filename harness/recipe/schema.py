@@ -13,7 +13,7 @@ from pydantic import (
 
 from harness.recipe.scales import ScaleName
 from harness.runtime import Precision
-from harness.yaml_files import StrictModel
+from harness.storage.yaml_files import StrictModel
 
 MAX_JOBS = 10_000
 MAX_SEEDS = 100

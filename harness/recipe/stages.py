@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from harness.contracts import Domain
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import HarnessError
 from harness.inference.network import ModelConfig
-from harness.plugin_options import OptionError
 from harness.recipe.loader import RecipeFile
 from harness.recipe.overrides import set_value
 from harness.recipe.scales import Scale
@@ -24,8 +23,9 @@ from harness.recipe.schema import (
     is_ensemble_stage,
 )
 from harness.registry import PluginSpec, Registry
+from harness.registry.options import OptionError
+from harness.storage.yaml_files import validate_config
 from harness.training.config import AUGMENTATION_LISTS
-from harness.yaml_files import validate_config
 
 _KINDS_BUILT_WITH_STAGE = ("models", "trainers", "features")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harness.scoring.counts import STATISTICS, Counts, CountSummary
+from harness.scoring.analysis.counts import STATISTICS, Counts, CountSummary
 
 COUNT_HEADER = ("precision", "recall", "F1", "TP", "FP", "FN")
 

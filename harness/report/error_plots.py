@@ -7,8 +7,8 @@ from matplotlib.ticker import MaxNLocator
 
 from harness.report.figures import literal_text, shorten_name
 from harness.scoring import CountMetric, EventF1, Output, Truth, compute_precision_recall_curves
+from harness.scoring.analysis.verdicts import Verdicts, compute_timing_errors
 from harness.scoring.arrays import Floats, Indices
-from harness.scoring.verdicts import Verdicts, compute_timing_errors
 
 MAX_BAR_CLASSES = 40
 MAX_MATRIX_CLASSES = 25

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.scoring import CountMetric, Output, Truth
-from harness.scoring.counts import Counts
-from harness.scoring.verdicts import compute_verdicts
+from harness.scoring.analysis.counts import Counts
+from harness.scoring.analysis.verdicts import compute_verdicts
 
 MAX_CLASSES = 100
 MAX_CLASSES_WITH_TWO_EXAMPLES = 12

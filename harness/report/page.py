@@ -14,7 +14,7 @@ import soundfile
 import yaml
 from matplotlib.figure import Figure
 
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 from harness.report.count_tables import COUNT_HEADER, build_count_rows, format_count_cells
 from harness.report.examples import MAX_CLASSES, select_examples
 from harness.report.figures import render_svg

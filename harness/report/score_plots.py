@@ -15,8 +15,8 @@ from harness.report.error_plots import (
 )
 from harness.report.figures import literal_text, shorten_name
 from harness.scoring import CountMetric, Output, Psds1, Psds2, Truth, align_output
-from harness.scoring.roc import Roc
-from harness.scoring.verdicts import compute_verdicts
+from harness.scoring.analysis.verdicts import compute_verdicts
+from harness.scoring.metrics.roc import Roc
 
 MAX_CLASS_CURVES = 10
 

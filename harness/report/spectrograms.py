@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from harness.data.audio import AudioFile, Samples
+from harness.audio import AudioFile, Samples
 from harness.inference.base import BaseDetector
 from harness.report.figures import literal_text, save_png, shorten_name
 

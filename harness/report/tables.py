@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from harness.report.terminal import escape_text
-from harness.tables.escaping import escape_cell
+from harness.tables.parsing.escaping import escape_cell
 
 Results = Mapping[str, Any]
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness.scoring.verdicts import NO_CLASS, Verdicts
+from harness.scoring.analysis.verdicts import NO_CLASS, Verdicts
 from harness.tables.annotations import DETECTIONS, write_raven
-from harness.tables.escaping import escape_cell, escape_filename
 from harness.tables.events import COLUMNS, positions
 from harness.tables.names import has_audio_suffix
+from harness.tables.parsing.escaping import escape_cell, escape_filename
 
 if TYPE_CHECKING:
     from harness.data.dataset import Split
@@ -82,7 +82,7 @@ def format_raven_tables(
 
 def get_clip_origins(split: "Split") -> dict[str, tuple[str, float]]:
     """Return the `clip_origins` of the recordings in `split` that are not named as their file."""
-    from harness.data import audio
+    from harness import audio
 
     origins = {}
     for recording in split:

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from harness.scoring.alignment import align_output
-from harness.scoring.bootstrap import sample_weights
-from harness.scoring.clip_based import TagF1, TagMap
-from harness.scoring.collar_based import EventErrorRate, EventF1
 from harness.scoring.ground_truth import Truth
-from harness.scoring.intersection_based import IntersectionF1
-from harness.scoring.metric import Metric, Score
+from harness.scoring.metrics.base import Metric, Score
+from harness.scoring.metrics.clip_based import TagF1, TagMap
+from harness.scoring.metrics.collar_based import EventErrorRate, EventF1
+from harness.scoring.metrics.intersection_based import IntersectionF1
+from harness.scoring.metrics.psds import ExactPsds1, ExactPsds2, Psds1, Psds2
+from harness.scoring.metrics.segment_based import SegmentF1
 from harness.scoring.output import Output
-from harness.scoring.psds import ExactPsds1, ExactPsds2, Psds1, Psds2
-from harness.scoring.segment_based import SegmentF1
-from harness.scoring.time_blocks import MIN_CLIP_COUNT, split_into_blocks
+from harness.scoring.statistics.bootstrap import sample_weights
+from harness.scoring.statistics.time_blocks import MIN_CLIP_COUNT, split_into_blocks
 
 _F1_CLASSES: dict[str, type[Metric]] = {
     "event_f1": EventF1,

@@ -2,9 +2,9 @@
 
 from harness.tables.annotations import write_events
 from harness.tables.clip_tables import has_column, read_durations, read_groups
-from harness.tables.delimited import read_text
 from harness.tables.events import Events
 from harness.tables.label_types import ALL_CLASSES, LabelOptions, Labels
+from harness.tables.parsing.delimited import read_text
 from harness.tables.reader import read_detections, read_events, read_labels, read_tags
 from harness.tables.score_files import is_score_file, read_score_file, write_score_file
 

@@ -8,9 +8,9 @@ from typing import TextIO
 
 import numpy as np
 
-from harness.tables.delimited import AnyPath
-from harness.tables.escaping import escape_cell, escape_filename, escape_line_cell
 from harness.tables.events import COLUMNS, Events
+from harness.tables.parsing.delimited import AnyPath
+from harness.tables.parsing.escaping import escape_cell, escape_filename, escape_line_cell
 
 DETECTIONS = ".detections"
 """The marker in the name of a file that a model writes. Such a file is never read as labels."""

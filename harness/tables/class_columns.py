@@ -3,10 +3,10 @@
 from enum import Enum
 from functools import lru_cache
 
-from harness.tables.columns import Columns
-from harness.tables.delimited import Table, is_missing
-from harness.tables.escaping import unescape_cell
-from harness.tables.numbers import is_number
+from harness.tables.parsing.columns import Columns
+from harness.tables.parsing.delimited import Table, is_missing
+from harness.tables.parsing.escaping import unescape_cell
+from harness.tables.parsing.numbers import is_number
 
 
 class Flag(Enum):

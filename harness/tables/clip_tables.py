@@ -6,12 +6,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from harness.tables import limits
-from harness.tables.columns import Columns
-from harness.tables.delimited import AnyPath, Table, UnknownFormatError, find_header, split_rows
 from harness.tables.events import Events
+from harness.tables.parsing import limits
+from harness.tables.parsing.columns import Columns
+from harness.tables.parsing.delimited import (
+    AnyPath,
+    Table,
+    UnknownFormatError,
+    find_header,
+    split_rows,
+)
+from harness.tables.parsing.workbooks import read_sheets
 from harness.tables.table_rows import parse_times
-from harness.tables.workbooks import read_sheets
 
 _Value = TypeVar("_Value")
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.errors import HarnessError, format_suggestion
-from harness.tables import limits
+from harness.tables.parsing import limits
 
 if TYPE_CHECKING:
     import pandas as pd

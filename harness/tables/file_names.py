@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from harness.errors import format_truncated_list
-from harness.provenance import is_recorded_output
+from harness.storage.provenance import is_recorded_output
 from harness.tables.label_types import OWN_CLIP, Labels
 from harness.tables.names import get_clip_key, has_audio_suffix
-from harness.tables.workbooks import UNSUPPORTED_WORKBOOK_SUFFIXES, WORKBOOK_SUFFIXES
+from harness.tables.parsing.workbooks import UNSUPPORTED_WORKBOOK_SUFFIXES, WORKBOOK_SUFFIXES
 
 TABLE_SUFFIXES = (".tsv", ".csv", *WORKBOOK_SUFFIXES, *UNSUPPORTED_WORKBOOK_SUFFIXES)
 UNSUPPORTED_SUFFIXES = (".eaf", ".jams", ".mat", ".rttm", ".svl", ".xml")

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from harness.errors import HarnessError
-from harness.tables.delimited import HEADER_SEARCH_LINES, Table, is_footer_row
 from harness.tables.names import has_audio_suffix
-from harness.tables.numbers import is_number, is_time
+from harness.tables.parsing.delimited import HEADER_SEARCH_LINES, Table, is_footer_row
+from harness.tables.parsing.numbers import is_number, is_time
 
 # The column names by the index of the onset column.
 _LAYOUTS = (

@@ -11,10 +11,10 @@ from urllib.parse import unquote
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.errors import HarnessError
-from harness.tables.delimited import UnknownFormatError, read_text
 from harness.tables.events import Event, Events
 from harness.tables.label_types import LabelOptions, Labels
 from harness.tables.names import has_audio_suffix
+from harness.tables.parsing.delimited import UnknownFormatError, read_text
 
 _Content = TypeVar("_Content")
 

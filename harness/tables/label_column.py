@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from harness.errors import HarnessError, format_truncated_list
-from harness.tables.delimited import UnknownFormatError
 from harness.tables.label_tables import LabelTable
 from harness.tables.names import get_spelling_key
-from harness.tables.numbers import is_number
+from harness.tables.parsing.delimited import UnknownFormatError
+from harness.tables.parsing.numbers import is_number
 
 
 class LabelColumnChooser:

@@ -7,15 +7,15 @@ from itertools import chain
 from pathlib import Path
 
 from harness.errors import HarnessError
-from harness.tables.delimited import EncodingError, UnknownFormatError
 from harness.tables.file_names import TABLE_SUFFIXES, UNSUPPORTED_SUFFIXES, is_model_output_file
 from harness.tables.label_column import LabelColumnChooser
 from harness.tables.label_tables import FrameScoresError, LabelTable, find_label_table
 from harness.tables.label_types import LabelOptions, Labels
 from harness.tables.merging import merge_labels
+from harness.tables.parsing.delimited import EncodingError, UnknownFormatError
+from harness.tables.parsing.workbooks import read_sheets
 from harness.tables.table_rows import convert_table
 from harness.tables.textgrids import read_textgrid
-from harness.tables.workbooks import read_sheets
 
 
 def read_label_files(

@@ -9,12 +9,18 @@ import numpy as np
 
 from harness.errors import HarnessError, format_truncated_list
 from harness.tables.class_columns import find_class_columns
-from harness.tables.columns import Columns
-from harness.tables.delimited import Header, Table, UnknownFormatError, find_header, split_rows
 from harness.tables.headerless import parse_headerless, starts_with_times
 from harness.tables.label_types import LabelOptions
 from harness.tables.names import has_audio_suffix
-from harness.tables.numbers import is_time
+from harness.tables.parsing.columns import Columns
+from harness.tables.parsing.delimited import (
+    Header,
+    Table,
+    UnknownFormatError,
+    find_header,
+    split_rows,
+)
+from harness.tables.parsing.numbers import is_time
 from harness.tables.score_files import holds_frame_scores
 
 RAVEN_FORMAT = "Raven selection table"

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from harness.errors import format_truncated_list
-from harness.tables import limits
 from harness.tables.events import Events
 from harness.tables.names import get_spelling_key
+from harness.tables.parsing import limits
 
 ALL_CLASSES = ""
 """The label of an unknown stretch that applies to every class."""

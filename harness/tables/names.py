@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.tables import limits
+from harness.tables.parsing import limits
 
 _AUDIO_SUFFIX = re.compile(
     r"\.(wav|wave|w64|rf64|bwf|flac|ogg|oga|opus|mp2|mp3|m4a|m4b|aac|ac3|aif|aifc|aiff|amr|ape|au"

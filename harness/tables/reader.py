@@ -6,7 +6,6 @@ from pathlib import Path
 
 from harness.errors import HarnessError, format_truncated_list
 from harness.tables.class_directories import read_class_directories
-from harness.tables.delimited import AnyPath
 from harness.tables.events import Events
 from harness.tables.file_names import (
     TABLE_SUFFIXES,
@@ -22,6 +21,7 @@ from harness.tables.label_files import is_other_content, read_label_file, read_l
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels
 from harness.tables.merging import merge_labels
 from harness.tables.names import ClipIndex, has_audio_suffix
+from harness.tables.parsing.delimited import AnyPath
 
 _DEFAULT_OPTIONS = LabelOptions()
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from harness.errors import HarnessError
-from harness.tables import limits
-from harness.tables.columns import Columns
-from harness.tables.delimited import (
+from harness.tables.names import get_spelling_key
+from harness.tables.parsing import limits
+from harness.tables.parsing.columns import Columns
+from harness.tables.parsing.delimited import (
     AnyPath,
     Header,
     UnknownFormatError,
@@ -20,9 +21,8 @@ from harness.tables.delimited import (
     read_text,
     split_rows,
 )
-from harness.tables.escaping import escape_cell, unescape_cell
-from harness.tables.names import get_spelling_key
-from harness.tables.numbers import is_number
+from harness.tables.parsing.escaping import escape_cell, unescape_cell
+from harness.tables.parsing.numbers import is_number
 
 SCORE_SUFFIXES = (".tsv", ".csv", ".txt")
 

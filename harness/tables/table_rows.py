@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from harness.errors import HarnessError
 from harness.tables.class_columns import Flag, parse_flags
-from harness.tables.columns import Columns
-from harness.tables.delimited import Table, is_missing
-from harness.tables.escaping import unescape_cell
 from harness.tables.events import Events
 from harness.tables.label_tables import LabelTable
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels, describe_unknown
-from harness.tables.numbers import TIME_DECIMALS
+from harness.tables.parsing.columns import Columns
+from harness.tables.parsing.delimited import Table, is_missing
+from harness.tables.parsing.escaping import unescape_cell
+from harness.tables.parsing.numbers import TIME_DECIMALS
 
 _TAG_SEPARATOR = re.compile(r"[,;|]")
 _LIST_LITERAL = re.compile(r"\[(['\"].*['\"])?\]")

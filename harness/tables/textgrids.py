@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, format_suggestion
-from harness.tables import limits
-from harness.tables.columns import is_comment_column
 from harness.tables.events import Events
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels
 from harness.tables.names import get_spelling_key
+from harness.tables.parsing import limits
+from harness.tables.parsing.columns import is_comment_column
 
 # What precedes a value: white space and, in the long format, a key such as `intervals: size =`.
 _KEY = r"\s++(?:[a-z: ]++=\s*+)?+"

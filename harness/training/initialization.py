@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from harness.data.extraction import batched
-from harness.data.sampling import Sampler
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.extraction import batched
+from harness.data.windows.sampling import Sampler
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import HarnessError
 from harness.inference.network import FeatureModel, ModelConfig
 from harness.registry import Registry

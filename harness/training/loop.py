@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.data.sampling import Sampler, sample_batch
+from harness.data.windows.sampling import Sampler, sample_batch
 from harness.errors import HarnessError
-from harness.files import atomic_write
+from harness.storage.files import atomic_write
 from harness.training.metrics_log import MetricsLog, MetricsRow, average_losses
 from harness.training.step import StepRunner
 from harness.training.tag_odds import update_tag_odds

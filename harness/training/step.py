@@ -7,12 +7,19 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from harness.contracts import Augmentation, Batch, Model, Prediction, Trainer, Training
-from harness.hashing import hash_json
+from harness.contracts import (
+    Augmentation,
+    Batch,
+    Model,
+    NamedParameters,
+    Prediction,
+    Trainer,
+    Training,
+)
 from harness.inference.network import FeatureModel, predict_batch
-from harness.optimisation import NamedParameters
 from harness.registry import Registry
 from harness.runtime import place
+from harness.storage.hashing import hash_json
 from harness.training.config import TrainingConfig
 from harness.training.cuda_graph import GraphedModel, is_replayable
 

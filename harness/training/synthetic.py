@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from harness.contracts import Batch
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.window_dataset import MAIN_FEATURES
 
 
 def make_random_batch(

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from harness.data.extraction import batched
-from harness.data.sampling import Sampler, collate_batches
+from harness.data.windows.extraction import batched
+from harness.data.windows.sampling import Sampler, collate_batches
 from harness.inference.detector import get_batch_size
 from harness.training.step import StepRunner
 from harness.training.validation import evaluation_mode

@@ -10,11 +10,11 @@ import torch
 
 from harness.contracts import Model
 from harness.data.dataset import Split
-from harness.data.extraction import batched
-from harness.data.feature_cache import FeatureCache
-from harness.data.sampling import collate_batches
-from harness.data.time_grid import TimeGrid
-from harness.data.window_dataset import WindowDataset
+from harness.data.windows.extraction import batched
+from harness.data.windows.feature_cache import FeatureCache
+from harness.data.windows.sampling import collate_batches
+from harness.data.windows.time_grid import TimeGrid
+from harness.data.windows.window_dataset import WindowDataset
 from harness.decoding import LabelledScores
 from harness.errors import HarnessError
 from harness.inference.detector import Detector, get_batch_size

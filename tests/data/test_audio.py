@@ -10,16 +10,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.data import audio_info_cache
-from harness.data.audio import (
+from harness.audio import (
     AudioArray,
     AudioError,
     AudioFile,
     find_audio,
+    info_cache,
     inspect_audio,
     percent_encode_filename,
 )
-from harness.hashing import hash_json
+from harness.storage.hashing import hash_json
 from tests.data import audio_files
 from tests.tiny import SAMPLE_RATE, synthesize_noise, synthesize_tone, write_audio
 
@@ -350,13 +350,13 @@ def test_find_audio_visits_linked_directories_once(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".wav", ".flac"])
 def test_non_utf8_filename_is_read_and_cached(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(audio_info_cache, "MIN_FILE_AGE_SECONDS", -1)
+    monkeypatch.setattr(info_cache, "MIN_FILE_AGE_SECONDS", -1)
     path = tmp_path / (os.fsdecode(b"m\xe9sange") + suffix)
     write_audio(tmp_path / f"a{suffix}", synthesize_noise(1)).rename(path)
     assert percent_encode_filename(path.name) == f"m%E9sange{suffix}"
-    assert audio_info_cache.inspect_audio_files([path], tmp_path / "cache.json")[path].duration == 1
-    monkeypatch.delattr(audio_info_cache, "inspect_audio")
-    assert audio_info_cache.inspect_audio_files([path], tmp_path / "cache.json")[path].duration == 1
+    assert info_cache.inspect_audio_files([path], tmp_path / "cache.json")[path].duration == 1
+    monkeypatch.delattr(info_cache, "inspect_audio")
+    assert info_cache.inspect_audio_files([path], tmp_path / "cache.json")[path].duration == 1
 
 
 def test_info_cache_of_an_older_release_is_ignored(tmp_path):
@@ -366,13 +366,13 @@ def test_info_cache_of_an_older_release_is_ignored(tmp_path):
     entries = {key: [1.0, "stale", False]}
     cache_path = tmp_path / "cache.json"
     cache_path.write_text(json.dumps({"digest": hash_json(entries), "files": entries}))
-    assert audio_info_cache.inspect_audio_files([path], cache_path)[path].duration == 3
+    assert info_cache.inspect_audio_files([path], cache_path)[path].duration == 3
 
 
 def test_plain_wav_imports_neither_pyav_nor_torch(tmp_path):
     path = write_audio(tmp_path / "a.wav", synthesize_noise(1))
     script = (
-        "import sys, pathlib, harness.data.time_grid, harness.data.audio as audio\n"
+        "import sys, pathlib, harness.data.windows.time_grid, harness.audio as audio\n"
         "audio.AudioFile.open(pathlib.Path(sys.argv[1])).read(16000)\n"
         "assert not {'av', 'torch'} & sys.modules.keys()"
     )

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.data.audio import AudioError, convert_blocks
+from harness.audio import AudioError, convert_blocks
 from tests.tiny import SAMPLE_RATE, synthesize_clip, synthesize_noise, synthesize_tone
 
 

@@ -8,10 +8,10 @@ import torch
 import yaml
 
 import harness
-from harness.data.loading import load_dataset
-from harness.data.sampling import build_samplers
-from harness.data.time_grid import TimeGrid
-from harness.data.window_dataset import WindowDataset
+from harness.data.sources.loading import load_dataset
+from harness.data.windows.sampling import build_samplers
+from harness.data.windows.time_grid import TimeGrid
+from harness.data.windows.window_dataset import WindowDataset
 from harness.scoring import Events, Output, evaluate, load_scored
 from tests import tiny
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from harness import HarnessError
-from harness.data.loading import load_dataset
+from harness.data.sources.loading import load_dataset
 from tests.tiny import SUPERVISED, synthesize_noise, write_audio, write_yaml
 
 DIRECTORIES = {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 from tests.data import audio_files
 from tests.tiny import SAVED_MODEL, synthesize_clip, synthesize_noise, write_audio
 

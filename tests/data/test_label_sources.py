@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import HarnessError
-from harness.data.audio_index import AudioIndex
-from harness.data.discovery import DatasetDiscovery
 from harness.data.schema import DatasetConfig
-from harness.data.sources import Diagnostics, SourceReader, check_dataset_keys
-from harness.provenance import OutputGuard
+from harness.data.sources.audio_index import AudioIndex
+from harness.data.sources.discovery import DatasetDiscovery
+from harness.data.sources.source import Diagnostics, SourceReader, check_dataset_keys
+from harness.storage.provenance import OutputGuard
 from harness.tables import ALL_CLASSES
 from tests import tiny
 from tests.tables.label_formats import FORMATS, RAVEN_HEADER

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import HarnessError
-from harness.data import leaks
-from harness.data.audio import AudioFile, inspect_audio
+from harness.audio import AudioFile, inspect_audio
 from harness.data.dataset import Recording
-from harness.data.loading import load_dataset
+from harness.data.sources.loading import load_dataset
+from harness.data.splits import leaks
 from tests.tiny import SAMPLE_RATE, synthesize_clip, synthesize_noise, write_audio, write_yaml
 
 EVENT = (0.5, 1.5, "low")

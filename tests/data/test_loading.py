@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from harness import HarnessError
-from harness.data.loading import load_dataset
+from harness.data.sources.loading import load_dataset
 from tests.data.audio_files import set_wav_data_size, write_triggered
 from tests.tiny import SUPERVISED, synthesize_noise, write_audio, write_yaml
 

@@ -3,12 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from harness.configuration import find_resolution_problems
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
+from harness.contracts.configurators import find_resolution_problems
 from harness.data.dataset import Dataset, Recording, Split
 from harness.data.event_band import AudioEvent, estimate_band
-from harness.data.loading import load_dataset
 from harness.data.profile import compute_profile
+from harness.data.sources.loading import load_dataset
 from tests import tiny
 
 

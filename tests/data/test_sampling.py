@@ -6,11 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 from harness.data.dataset import Recording, Split
-from harness.data.sampling import build_samplers
-from harness.data.time_grid import TimeGrid
-from harness.data.window_dataset import WindowDataset
+from harness.data.windows.sampling import build_samplers
+from harness.data.windows.time_grid import TimeGrid
+from harness.data.windows.window_dataset import WindowDataset
 
 GRID = TimeGrid(sample_rate=1000, frame_samples=10, window_samples=1000, window_frames=100)
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import HarnessError
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 from harness.data.dataset import Recording, Split
-from harness.data.holdout import get_fold_groups, select_holdout_groups
-from harness.data.loading import load_dataset
-from harness.data.splitting import partition_split
+from harness.data.sources.loading import load_dataset
+from harness.data.splits.holdout import get_fold_groups, select_holdout_groups
+from harness.data.splits.splitting import partition_split
 from tests.tiny import synthesize_noise, write_audio, write_yaml
 
 LOW_SAMPLE_RATE = 200

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.data.time_grid import TimeGrid
+from harness.data.windows.time_grid import TimeGrid
 from tests.tiny import synthesize_clip, synthesize_noise
 
 DCASE_GRID = TimeGrid(16000, 1024, 160000, 156)

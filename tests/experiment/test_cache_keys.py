@@ -11,18 +11,19 @@ import torch
 
 import harness
 import harness_plugins
-from harness import hashing, runtime
+from harness import runtime
 from harness.experiment.jobs import base
 from harness.experiment.plan import RunOptions, make_plan
 from harness.experiment.store import Store
 from harness.experiment.worker import run_job
+from harness.registry import source_hashing
 from tests import tiny
 
 ALL_KINDS = ["features", "label", "model", "score", "train"]
 ALL_BUT_FEATURES = ALL_KINDS[1:]
 PENDING_KINDS_BY_EDITED_FILE = {
     "harness/layers/glu.py": ALL_KINDS,
-    "harness/data/extraction.py": ALL_KINDS,
+    "harness/data/windows/extraction.py": ALL_KINDS,
     "harness/training/loop.py": ALL_BUT_FEATURES,
     "harness_plugins/features/mel.py": ALL_KINDS,
     "harness_plugins/models/crnn.py": ALL_BUT_FEATURES,
@@ -36,7 +37,7 @@ PENDING_KINDS_BY_EDITED_FILE = {
 }
 EDIT_AND_PLAN_SCRIPT = """
 import json, pathlib, sys
-from harness import hashing
+from harness.registry import source_hashing
 from harness.experiment.jobs import base
 from harness.experiment.plan import RunOptions, make_plan
 from harness.experiment.store import Store
@@ -47,7 +48,8 @@ for name in names:
     path = pathlib.Path(name)
     original = path.read_bytes()
     path.write_bytes(original + b"# edited")
-    for function in hashing._hash_source_file, hashing.hash_module_source, base._hash_job_source:
+    cached_functions = source_hashing._hash_source_file, source_hashing.hash_module_source
+    for function in *cached_functions, base._hash_job_source:
         function.cache_clear()  # as in a new process
     plan = make_plan(RunOptions(recipe, data, "demo", device="cpu"), Store.open())
     pending_kinds[name] = sorted({job.kind for job in plan.pending})
@@ -120,9 +122,9 @@ def hash_package(tmp_path, monkeypatch):
     from lab.models.mine import build
 
     def hash_package():
-        hashing._hash_source_file.cache_clear()
-        hashing.hash_module_source.cache_clear()
-        return hashing.hash_plugin_source(build)
+        source_hashing._hash_source_file.cache_clear()
+        source_hashing.hash_module_source.cache_clear()
+        return source_hashing.hash_plugin_source(build)
 
     yield hash_package
     for name in [name for name in sys.modules if name.partition(".")[0] == "lab"]:
@@ -153,15 +155,17 @@ def test_plugin_hash_covers_whole_package_with_dynamic_imports(hash_package, tmp
 
 
 def test_plugin_hash_covers_versions_of_imported_libraries(hash_package, monkeypatch):
-    assert hashing._get_import_versions("yaml") == [sys.modules["yaml"].__version__]
+    assert source_hashing._get_import_versions("yaml") == [sys.modules["yaml"].__version__]
     previous_hash = hash_package()
-    monkeypatch.setattr(hashing, "_get_import_versions", lambda name: ["99"])
+    monkeypatch.setattr(source_hashing, "_get_import_versions", lambda name: ["99"])
     assert hash_package() != previous_hash
 
 
 def test_library_upgrade_invalidates_cache(completed_run, data, tmp_path, monkeypatch):
-    get_version = hashing._get_version
-    monkeypatch.setattr(hashing, "_get_version", lambda n: "99" if n == "torch" else get_version(n))
+    get_version = source_hashing._get_version
+    monkeypatch.setattr(
+        source_hashing, "_get_version", lambda n: "99" if n == "torch" else get_version(n)
+    )
     assert not make_tiny_plan(data, tmp_path).cached
 
 
@@ -179,4 +183,4 @@ def test_cache_key_holds_effective_precision(data, tmp_path, monkeypatch):
 
 
 def test_hash_json_is_stable():
-    assert hashing.hash_json({"b": [0, None], "a": "folds"}) == "cb40c0c2f33c769a8bf6fac1"
+    assert source_hashing.hash_json({"b": [0, None], "a": "folds"}) == "cb40c0c2f33c769a8bf6fac1"

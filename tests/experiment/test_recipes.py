@@ -8,7 +8,7 @@ from harness import HarnessError
 from harness.experiment.jobs.train import TrainJob
 from harness.experiment.plan import RunOptions, make_plan
 from harness.experiment.store import Store
-from harness.yaml_files import parse_yaml
+from harness.storage.yaml_files import parse_yaml
 from tests import tiny
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import harness
-from harness.data.audio import AudioFile
+from harness.audio import AudioFile
 from harness.experiment.jobs.train import TrainJob
 from harness.experiment.plan import RunOptions, make_plan
 from harness.experiment.store import Store

@@ -9,7 +9,8 @@ import pytest
 
 from harness import HarnessError
 from harness.experiment.store import Store
-from harness.hashing import get_library_versions, hash_file
+from harness.registry.source_hashing import get_library_versions
+from harness.storage.hashing import hash_file
 from harness.training.step import StepRunner
 from tests import tiny
 
@@ -128,5 +129,5 @@ def test_corruption_without_timestamp_change_is_found(
 
 def test_entry_keeps_versions_that_built_it(large_entry, monkeypatch):
     expected = get_library_versions()
-    monkeypatch.setattr("harness.hashing._get_version", lambda name: "99")
+    monkeypatch.setattr("harness.registry.source_hashing._get_version", lambda name: "99")
     assert large_entry[0].get_versions("features-0") == expected != get_library_versions()

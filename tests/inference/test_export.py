@@ -9,7 +9,7 @@ import pytest
 
 import harness
 from harness import cli
-from harness.data.audio import AudioArray
+from harness.audio import AudioArray
 from harness.inference.serialization import save_model
 from harness.registry import Registry
 from tests import tiny

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.provenance import is_recorded_output
+from harness.storage.provenance import is_recorded_output
 from tests import tiny
 
 OTHER_MODEL = tiny.FORMAT_1_DIRECTORY / "models" / "2-pair"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness.inference.prediction_outputs import PredictionOutputs
+from harness.inference.outputs.files import PredictionOutputs
 from harness.tables import Events, read_events, write_events
 from tests import tiny
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import HarnessError
-from harness.inference.resampling import Resampler
+from harness.inference.onnx.resampling import Resampler
 
 
 @settings(max_examples=20)

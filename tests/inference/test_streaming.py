@@ -13,8 +13,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import harness
-from harness.data.audio import AudioError
-from harness.data.time_grid import TimeGrid
+from harness.audio import AudioError
+from harness.data.windows.time_grid import TimeGrid
 from harness.inference import streaming
 from harness.inference.base import BaseDetector
 from harness.inference.wav_stream import open_wav_stream

@@ -1,8 +1,8 @@
 import pytest
 
 from harness import Dimensions
-from harness.hookspecs import KINDS
 from harness.registry import Registry
+from harness.registry.hookspecs import KINDS
 from harness.testing import check_plugin
 from harness.training.cuda_graph import is_replayable
 from harness_plugins.models.crnn import CRNN

@@ -10,7 +10,7 @@ import transformers
 
 import harness
 from harness.testing import check_plugin
-from harness_plugins import huggingface
+from harness_plugins.encoders import huggingface
 from harness_plugins.features import encoder
 from tests import tiny
 

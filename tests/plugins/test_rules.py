@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import ClassProfile, DatasetProfile, Quantiles
-from harness.configuration import find_resolution_problems
+from harness.contracts.configurators import find_resolution_problems
 from harness.recipe.loader import RecipeLoader
 from harness_plugins.configurators.rules import Rules
 from harness_plugins.features.log_mel import LogMel

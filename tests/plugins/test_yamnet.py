@@ -19,9 +19,9 @@ from harness.experiment.store import Store
 from harness.testing import check_plugin
 from harness.training.synthetic import make_random_batch
 from harness_plugins.augmentations.embedding_dropout import EmbeddingDropout
+from harness_plugins.encoders.yamnet import model_file
+from harness_plugins.encoders.yamnet.network import FIRST_PATCH_BLOCK, LAST_BLOCK, YAMNet
 from harness_plugins.features.yamnet import YAMNetEmbeddings, YAMNetMel
-from harness_plugins.yamnet import model_file
-from harness_plugins.yamnet.network import FIRST_PATCH_BLOCK, LAST_BLOCK, YAMNet
 from tests import tiny
 
 SERVED_CONTENT = b"weights"

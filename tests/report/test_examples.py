@@ -5,7 +5,7 @@ from harness.report.examples import select_examples
 from harness.report.spectrograms import compute_spectrogram, create_clip_figure
 from harness.report.verdict_tables import format_raven_tables
 from harness.scoring import EventF1, Events, Output, Truth, align_output
-from harness.scoring.verdicts import compute_verdicts
+from harness.scoring.analysis.verdicts import compute_verdicts
 
 
 def align_events(labels, detections):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.configuration import Override
+from harness.contracts import Override
 from harness.data.dataset import Dataset
 from harness.experiment.output_directory import OutputDirectory
 from harness.experiment.plan import Plan, RunOptions, make_plan

@@ -3,7 +3,7 @@ import pytest
 
 from harness import HarnessError, scoring
 from harness.scoring import Events, FrameScores, Output, Truth, compare, compute_interval, evaluate
-from harness.scoring.bootstrap import sample_weights
+from harness.scoring.statistics.bootstrap import sample_weights
 
 METRICS = {
     "event_f1": scoring.EventF1(),

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from harness import scoring
 from harness.scoring import Events, FrameScores, Output, Truth, align_output, evaluate
-from harness.scoring.counts import average_summaries
-from harness.scoring.verdicts import compute_timing_errors, compute_verdicts
+from harness.scoring.analysis.counts import average_summaries
+from harness.scoring.analysis.verdicts import compute_timing_errors, compute_verdicts
 
 FAMILIES = [
     (scoring.EventF1, scoring.EventPrecision, scoring.EventRecall),

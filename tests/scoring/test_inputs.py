@@ -7,7 +7,7 @@ import pytest
 
 from harness import HarnessError, scoring
 from harness.scoring import Events, FrameScores, Output, Truth, evaluate
-from harness.scoring.matching import find_maximum_matching
+from harness.scoring.metrics.matching import find_maximum_matching
 
 
 def evaluate_values(*arguments, **options):

@@ -8,7 +8,6 @@ from harness import HarnessError
 from harness.scoring import Truth
 from harness.tables import (
     Events,
-    limits,
     read_durations,
     read_events,
     read_groups,
@@ -16,6 +15,7 @@ from harness.tables import (
     read_tags,
     write_events,
 )
+from harness.tables.parsing import limits
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
 CLEAN = HEADER + "001\t0.5\t1.25\tNA\n001\t2\t3\tNone\nNA\t\t\t\ncafé.wav\t0.0\t9.971\tÉté\n"

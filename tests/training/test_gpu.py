@@ -7,7 +7,7 @@ import torch
 
 import harness
 from harness import Dimensions
-from harness.data.window_dataset import MAIN_FEATURES
+from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.inference.network import predict_batch
 from harness.registry import Registry
 from harness.runtime import place

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from harness.data.audio import Samples
+from harness.audio import Samples
 from harness.data.dataset import Event
 from harness.errors import HarnessError
 

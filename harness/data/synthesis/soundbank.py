@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import yaml
 
-from harness.data.audio import AudioFile, Samples, find_audio
+from harness.audio import AudioFile, Samples, find_audio
 from harness.data.dataset import Split
-from harness.data.loading import DATASET_FILENAME, read_dataset
 from harness.data.schema import CLASS_DIRECTORIES, DatasetConfig
-from harness.data.sources import Diagnostics
+from harness.data.sources.loading import DATASET_FILENAME, read_dataset
+from harness.data.sources.source import Diagnostics
 from harness.data.synthesis.mixing import MixtureConfig, Soundbank, split_at_pauses, write_clips
 from harness.errors import HarnessError, format_truncated_list
+from harness.storage.yaml_files import validate_config
 from harness.tables import Events, write_events
-from harness.yaml_files import validate_config
 
 HELD_OUT_RATIO = 0.25
 """The number of clips in `select`, and in `test`, per training clip."""

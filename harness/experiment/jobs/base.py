@@ -11,16 +11,16 @@ import torch
 
 import harness
 from harness.experiment.store import Store
-from harness.hashing import (
-    COMPUTE_LIBRARIES,
-    get_library_versions,
-    hash_json,
-    hash_source_files,
-    list_package_files,
-)
 from harness.inference.detector import Detector
 from harness.inference.serialization import load_model
 from harness.registry import PluginSource, Registry
+from harness.registry.source_hashing import (
+    COMPUTE_LIBRARIES,
+    get_library_versions,
+    hash_source_files,
+    list_package_files,
+)
+from harness.storage.hashing import hash_json
 from harness.training.loop import ProgressCallback
 
 PACKAGE_DIRECTORY = Path(harness.__file__).parent
@@ -34,14 +34,13 @@ _ORCHESTRATION_MODULES = (
     "formatting",
     "recipe",
     "report",
-    "runner",
     "testing",
 )
 _UNUSED_MODULES_BY_KIND = {
-    "features": ("decoding", "inference", "optimisation", "scoring", "tables", "training"),
-    "label": ("optimisation", "training"),
-    "model": ("optimisation", "training"),
-    "score": ("optimisation", "training"),
+    "features": ("decoding", "inference", "scoring", "tables", "training"),
+    "label": ("training",),
+    "model": ("training",),
+    "score": ("training",),
 }
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from harness.data.dataset import Split
-from harness.data.extraction import Extractor
-from harness.data.feature_cache import FeatureCache, write_cache
-from harness.data.time_grid import TimeGrid
+from harness.data.windows.extraction import Extractor
+from harness.data.windows.feature_cache import FeatureCache, write_cache
+from harness.data.windows.time_grid import TimeGrid
 from harness.experiment.jobs.base import Job, JobContext
 from harness.registry import PluginSpec
 

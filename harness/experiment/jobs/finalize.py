@@ -8,13 +8,13 @@ from harness.data.dataset import Split
 from harness.experiment.jobs.base import Job, JobContext, ModelRef
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.train import SUMMARY_FILENAME, TrainJob
-from harness.files import read_json, write_json
-from harness.hashing import get_library_versions
 from harness.inference.detector import Detector
 from harness.inference.operating_points import SavedCurves
 from harness.inference.serialization import save_model
 from harness.registry import PluginSpec, Registry
+from harness.registry.source_hashing import get_library_versions
 from harness.scoring import CountMetric, EventF1, TagF1
+from harness.storage.files import read_json, write_json
 
 MODEL_DIRECTORY = "model"
 MEMBERS_FILENAME = "members.json"

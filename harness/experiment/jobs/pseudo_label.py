@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.data.dataset import Recording, Split
-from harness.data.time_grid import TimeGrid
+from harness.data.windows.time_grid import TimeGrid
 from harness.decoding import RawScores
 from harness.experiment.jobs.base import Job, JobContext, ModelRef
 from harness.experiment.jobs.features import FeaturesJob, open_caches

@@ -9,11 +9,11 @@ from harness.data.dataset import Split
 from harness.experiment.jobs.base import Job, JobContext, ModelRef
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.finalize import MODEL_DIRECTORY, FinalizeJob
-from harness.files import write_json
-from harness.hashing import hash_json
 from harness.registry import PluginSpec
 from harness.scoring import align_output, evaluate, save_scored, summarize_counts
 from harness.scoring.evaluation import add_default_criteria
+from harness.storage.files import write_json
+from harness.storage.hashing import hash_json
 
 SCORES_FILENAME = "scores.json"
 COUNTS_FILENAME = "counts.json"

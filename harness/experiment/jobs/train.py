@@ -7,18 +7,18 @@ from typing import Any
 import torch
 
 from harness.data.dataset import Split
-from harness.data.holdout import get_fold_groups, select_holdout_groups
-from harness.data.sampling import Sampler, build_samplers
-from harness.data.time_grid import TimeGrid
-from harness.data.window_dataset import WindowDataset
+from harness.data.splits.holdout import get_fold_groups, select_holdout_groups
+from harness.data.windows.sampling import Sampler, build_samplers
+from harness.data.windows.time_grid import TimeGrid
+from harness.data.windows.window_dataset import WindowDataset
 from harness.experiment.jobs.base import Job, JobContext, ModelRef
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.pseudo_label import PseudoLabelJob
-from harness.files import write_json
-from harness.hashing import get_library_versions
 from harness.inference.network import FeatureModel
 from harness.inference.serialization import hash_model, load_model, save_model
+from harness.registry.source_hashing import get_library_versions
 from harness.runtime import PLANNED_PRECISION_NAMES, precision_name
+from harness.storage.files import write_json
 from harness.training.config import TrainingConfig
 from harness.training.initialization import fit_features, load_pretrained_weights
 from harness.training.loop import TrainingLoop

@@ -1,8 +1,8 @@
 from typing import Any
 
+from harness_plugins.encoders.yamnet.model_file import read_class_names
+from harness_plugins.encoders.yamnet.network import MEL_HOP, SAMPLE_RATE
 from harness_plugins.models.yamnet import YAMNetClassifier
-from harness_plugins.yamnet.model_file import read_class_names
-from harness_plugins.yamnet.network import MEL_HOP, SAMPLE_RATE
 
 WINDOW_FRAMES = 64
 

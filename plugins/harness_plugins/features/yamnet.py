@@ -9,9 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from harness import Features
-from harness_plugins.features.mel import compute_modulus
-from harness_plugins.features.statistics import StandardizedFeatures
-from harness_plugins.yamnet.network import (
+from harness_plugins.encoders.yamnet.network import (
     EMBEDDING_BLOCKS,
     MEL_BINS,
     MEL_HOP,
@@ -19,6 +17,8 @@ from harness_plugins.yamnet.network import (
     WIDTHS,
     YAMNet,
 )
+from harness_plugins.features.mel import compute_modulus
+from harness_plugins.features.statistics import StandardizedFeatures
 
 WINDOW_SAMPLES, FFT_SIZE = 400, 512
 MIN_HZ, MAX_HZ = 125.0, 7500.0

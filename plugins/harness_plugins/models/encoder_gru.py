@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from harness import Dimensions, HarnessError, Model, Prediction
 from harness.layers import AttentionHead, BiGRU, Dropout
-from harness_plugins.huggingface import DEFAULT_MODEL, load_encoder
+from harness_plugins.encoders.huggingface import DEFAULT_MODEL, load_encoder
 from harness_plugins.models.initialization import prepare_quick_start
 from harness_plugins.options import DropoutProbability, Size
 

@@ -3,9 +3,7 @@
 from torch import Tensor
 
 from harness import Dimensions, HarnessError, Model, Prediction
-from harness_plugins.models.encoder_gru import FineTunedModel
-from harness_plugins.options import DropoutProbability, Size
-from harness_plugins.yamnet.network import (
+from harness_plugins.encoders.yamnet.network import (
     CLASS_COUNT,
     EMBEDDING_BLOCKS,
     EMBEDDING_STRIDE,
@@ -13,6 +11,8 @@ from harness_plugins.yamnet.network import (
     WIDTHS,
     YAMNet,
 )
+from harness_plugins.models.encoder_gru import FineTunedModel
+from harness_plugins.options import DropoutProbability, Size
 
 
 class YAMNetClassifier(Model):

@@ -1,0 +1,1 @@
+"""Pairs audio with labels: data set files, DESED's layouts and their discovery."""

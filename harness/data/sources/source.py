@@ -1,0 +1,230 @@
+"""Reads one source of a data set file: pairs its audio with its labels, and checks both."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.audio import AudioError
+from harness.audio.info_cache import inspect_audio_files
+from harness.data.dataset import Recording
+from harness.data.schema import DatasetConfig, SourceConfig
+from harness.data.sources.annotated_spans import crop_to_annotated_spans
+from harness.data.sources.audio_index import AudioIndex
+from harness.data.sources.dataset_keys import (
+    Exclusions,
+    KeyUsage,
+    find_unmatched_classes,
+    find_unmatched_exclusions,
+    map_classes,
+)
+from harness.data.sources.recording_labels import attach_labels, check_times, describe_overruns
+from harness.data.sources.source_labels import SourceLabels, read_source_labels, resolve_path
+from harness.errors import HarnessError, format_truncated_list
+from harness.storage.files import expand_user
+from harness.storage.hashing import hash_json
+from harness.tables import Labels
+from harness.tables.merging import merge_labels
+
+CachePathFactory = Callable[[str], Path]
+"""Returns the path of the cache file with a given name."""
+
+_MAX_NOTES_PER_SOURCE = 10
+
+
+@dataclass
+class Diagnostics:
+    """Errors stop a run, but only once all of them are known. Notes go into every output."""
+
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    skipped_clips: list[str] = field(default_factory=list)
+    """A message for each clip that cannot be used."""
+    unreadable_clips: list[str] = field(default_factory=list)
+    """Those of `skipped_clips` whose audio file exists."""
+    key_usage: KeyUsage = field(default_factory=KeyUsage)
+    unlisted_paths: set[Path] = field(default_factory=set)
+    """Audio files that their source has no labels for."""
+    used_paths: set[Path] = field(default_factory=set)
+
+    @contextmanager
+    def collect(self) -> Iterator[None]:
+        """Append a `HarnessError` of the block to `errors`, instead of raising it."""
+        try:
+            yield
+        except HarnessError as error:
+            self.errors.append(str(error))
+
+
+def check_dataset_keys(config: DatasetConfig, diagnostics: Diagnostics) -> None:
+    """Report the keys that match nothing and the unused audio, once every source has been read."""
+    usage = diagnostics.key_usage
+    if usage.unread_source_count:
+        return
+    diagnostics.errors += find_unmatched_exclusions(config.exclude, usage)
+    diagnostics.errors += find_unmatched_classes(config, usage)
+    unused = sorted(diagnostics.unlisted_paths - diagnostics.used_paths)
+    if unused:
+        diagnostics.notes.append(
+            f"{len(unused)} audio files have no labels and are in no split: "
+            f"{format_truncated_list((path.name for path in unused), 3)}."
+        )
+
+
+class SourceReader:
+    """Reads the recordings of `source`, whose paths are relative to the directory `base`."""
+
+    def __init__(
+        self,
+        source: SourceConfig,
+        config: DatasetConfig,
+        base: Path,
+        diagnostics: Diagnostics,
+        get_cache_path: CachePathFactory | None,
+    ) -> None:
+        self.source, self.config, self.base, self.diagnostics = source, config, base, diagnostics
+        diagnostics.key_usage.unread_source_count += 1
+        self.root = resolve_path(base, source.audio)
+        self.audio = AudioIndex(self.root)
+        self.exclusions = Exclusions(config.exclude, diagnostics.key_usage)
+        cache_name = f"audio-{hash_json([str(self.root), source.labels])}"
+        self.cache_path = get_cache_path(cache_name) if get_cache_path else None
+        self.sites: dict[str, str] = {}
+        """The site of each recording that `site_column` covers."""
+        self.missing: list[str] = []
+        """The labelled clips that have no usable audio."""
+        self.unannotated: list[Recording] = []
+        """The recordings that have no file in a directory of label files."""
+
+    def read(self) -> list[Recording]:
+        """Return the labelled recordings, or all recordings if the source has no `labels`."""
+        names = [name for name in self.audio.paths if not self._is_excluded(name)]
+        source_labels = self._read_labels()
+        parts = source_labels.parts
+        labelled = {clip for labels in parts.values() for clip in labels.clips}
+        if source_labels.lists_recordings:
+            unlisted = (self.audio.paths[name] for name in names if name not in labelled)
+            self.diagnostics.unlisted_paths.update(unlisted)
+            names = [name for name in names if name in labelled]
+        self.diagnostics.used_paths.update(self.audio.paths[name] for name in names)
+        recordings = self._inspect_audio(names, labelled, parts)
+        if self.source.labels is not None:
+            self.unannotated = [r for name, r in recordings.items() if name not in labelled]
+            recordings = {name: r for name, r in recordings.items() if name in labelled}
+        if not recordings:
+            example = f" Its labels name, for example, '{self.missing[0]}'." if self.missing else ""
+            raise HarnessError(f"{self.root} has no usable audio.{example}")
+        if self.source.labels is None:
+            return list(recordings.values())
+        clips = self._attach_labels(recordings, parts)
+        if self.source.annotated_spans is None:
+            return clips
+        spans_path = resolve_path(self.base, self.source.annotated_spans)
+        return crop_to_annotated_spans(clips, spans_path, self.audio, set(self.missing))
+
+    def _is_excluded(self, name: str) -> bool:
+        if not self.config.exclude:
+            return False
+        # Not under `root`, in which symbolic links have lost the names that the user knows.
+        return self.exclusions.matches(self.base / expand_user(self.source.audio) / name)
+
+    def _skip_clip(self, name: str, reason: str, is_unreadable: bool) -> None:
+        self.missing.append(name)
+        self.diagnostics.skipped_clips.append(reason)
+        if is_unreadable:
+            self.diagnostics.unreadable_clips.append(reason)
+
+    def _read_labels(self) -> SourceLabels:
+        """Read the source's labels, and record their notes and missing audio in `diagnostics`."""
+        result = read_source_labels(
+            self.source, self.config, self.base, self.audio, self.exclusions
+        )
+        self.sites = result.sites
+        self.diagnostics.key_usage.labels |= result.classes
+        self.diagnostics.key_usage.unread_source_count -= 1
+        for clip in result.missing:
+            if not self._is_excluded(clip):
+                reason = f"{clip} has labels, but no audio in {self.root}."
+                self._skip_clip(clip, reason, is_unreadable=False)
+        notes = [
+            *result.notes,
+            *(note for labels in result.parts.values() for note in labels.notes),
+        ]
+        self.diagnostics.notes += notes[:_MAX_NOTES_PER_SOURCE]
+        if len(notes) > _MAX_NOTES_PER_SOURCE:
+            omitted_count = len(notes) - _MAX_NOTES_PER_SOURCE
+            self.diagnostics.notes.append(f"{self.source.labels}: {omitted_count} more such notes.")
+        return result
+
+    def _inspect_audio(
+        self, names: list[str], labelled: set[str], parts: Mapping[Path, Labels]
+    ) -> dict[str, Recording]:
+        """Return the usable recordings among `names`, without their labels."""
+        infos = inspect_audio_files([self.audio.paths[name] for name in names], self.cache_path)
+        last_onsets = _find_last_onsets(parts)
+        recordings = {}
+        for name, (path, info) in zip(names, infos.items(), strict=True):
+            if isinstance(info, AudioError):
+                self._skip_unreadable(name, str(info), labelled)
+            elif info.is_truncated and last_onsets.get(name, 0) >= info.duration:
+                reason = f"{path} is truncated: its labels go past its {info.duration:.1f} s."
+                self._skip_unreadable(name, reason, labelled)
+            else:
+                audio = info.open(path, self.source.channel)
+                site = self.sites.get(name) or self._match_site_pattern(name)
+                recordings[name] = Recording(name, audio, info.content_hash, info.silent, site)
+        return recordings
+
+    def _skip_unreadable(self, name: str, reason: str, labelled: set[str]) -> None:
+        if name in labelled or self.source.labels is None:
+            self._skip_clip(name, reason, is_unreadable=True)
+        else:
+            self.diagnostics.notes.append(f"Unlabelled audio is left out: {reason}")
+
+    def _match_site_pattern(self, name: str) -> str | None:
+        if self.config.site_pattern is None:
+            return None
+        match = re.search(self.config.site_pattern, name)
+        if not match:
+            raise HarnessError(f"site_pattern does not match '{name}' in {self.root}.")
+        return match[1 if match.groups() else 0]
+
+    def _attach_labels(
+        self, recordings: Mapping[str, Recording], parts: Mapping[Path, Labels]
+    ) -> list[Recording]:
+        parts = {
+            path: labels.rename_clips({clip: clip for clip in labels.clips if clip in recordings})
+            for path, labels in parts.items()
+        }
+        durations = {name: recording.audio.duration for name, recording in recordings.items()}
+        event_parts = [labels.events for labels in parts.values() if labels.events]
+        for events in [
+            *event_parts,
+            *(labels.unknown for labels in parts.values() if labels.unknown),
+        ]:
+            with self.diagnostics.collect():
+                check_times(events, durations)
+        self.diagnostics.notes += describe_overruns(event_parts, durations)
+        labels = merge_labels(self.root, parts)
+        classes = map_classes(labels.classes, self.config)
+        labelled, merge_count = attach_labels(recordings, labels, classes)
+        if merge_count:
+            self.diagnostics.notes.append(
+                f"{self.source.labels}: {merge_count} events overlap another of their class; "
+                "merged."
+            )
+        if self.source.annotated_classes is None:
+            return labelled
+        annotated = tuple(self.source.annotated_classes)
+        return [replace(recording, annotated=annotated) for recording in labelled]
+
+
+def _find_last_onsets(parts: Mapping[Path, Labels]) -> dict[str, float]:
+    """Return the latest onset, in seconds, of each clip that has events."""
+    last_onsets: dict[str, float] = {}
+    for events in (labels.events for labels in parts.values() if labels.events):
+        for index, onset in zip(events.clip.tolist(), events.onset.tolist(), strict=True):
+            clip = events.clips[index]
+            last_onsets[clip] = max(onset, last_onsets.get(clip, 0))
+    return last_onsets

@@ -1,0 +1,1 @@
+"""Held-out splits, sites, and leaks between splits."""

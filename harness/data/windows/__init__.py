@@ -1,0 +1,1 @@
+"""Fixed-length windows of a split: the time grid, cached features and batch sampling."""

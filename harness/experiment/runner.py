@@ -1,0 +1,176 @@
+"""Run a recipe: plan its jobs, execute them, and publish the results."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from harness.errors import HarnessError, format_truncated_list
+from harness.experiment.auto_configuration import format_choices
+from harness.experiment.backends import Backend, InProcessBackend, LocalWorkerBackend
+from harness.experiment.estimates import Estimate, Estimator
+from harness.experiment.jobs.base import Job
+from harness.experiment.jobs.train import TrainJob
+from harness.experiment.output_directory import OutputDirectory
+from harness.experiment.plan import Plan, RunOptions, make_plan
+from harness.experiment.progress import ProgressDisplay
+from harness.experiment.publishing import publish_results
+from harness.experiment.remaining_time import simulate_schedule
+from harness.experiment.results import list_caveats
+from harness.experiment.scheduler import execute_jobs
+from harness.experiment.slurm import SlurmBackend, requests_gpus
+from harness.experiment.store import Store
+from harness.experiment.training_logs import LOGS_DIRECTORY, TrainingLogs
+from harness.formatting import create_console, format_byte_count, format_duration
+from harness.inference.serialization import load_model
+from harness.storage.files import AnyPath
+from harness.storage.hashing import hash_json
+
+SLURM_MAX_WORKERS = 100
+MAX_LISTED_CLASSES = 50
+
+
+def run(
+    recipe: AnyPath | Mapping[str, Any],
+    *,
+    data: AnyPath | None = None,
+    scale: str | None = None,
+    out: AnyPath | None = None,
+    store: AnyPath | None = None,
+    changes: Mapping[str, Any] | None = None,
+    seeds: int | None = None,
+    max_steps: int | None = None,
+    start: AnyPath | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    slurm: Mapping[str, str] | None = None,
+    overwrite: bool = False,
+    confidential: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Train and score a recipe's models, as `harness run` does.
+
+    Args:
+        recipe: A YAML file, the name of an installed recipe, or a recipe as a dictionary, in
+            which a plugin's class may stand for its name.
+        data: A data set's directory or YAML file. The default is generated demo data.
+        scale: "demo", "small" or "paper". The default depends on the data and the device.
+        out: The output directory. The default is a subdirectory of `runs`.
+        store: The directory of cached jobs. The default is `HARNESS_STORE`, or the user's cache.
+        changes: Recipe values to override, by dotted key, as with `--set`.
+        seeds: The number of times that everything is repeated with a different seed.
+        max_steps: The maximum number of steps of each training run.
+        start: The directory of a saved model to fine-tune.
+        jobs: The maximum number of concurrent jobs. The default is one per GPU, or 100 on Slurm.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
+        slurm: sbatch's long options, without dashes, to run the jobs on Slurm.
+        overwrite: Replace files in `out` that an equivalent command did not write.
+        confidential: Leave audio, spectrograms, and clip and site names out of `out`.
+        quiet: Print no progress.
+
+    Returns:
+        The content of `results.json`, with the output directory under the key "out".
+    """
+    on_gpus = requests_gpus(slurm, device)
+    options = RunOptions(
+        recipe, data, scale, changes or {}, seeds, max_steps, device, start, on_gpus
+    )
+    console, job_store = create_console(quiet), Store.open(store)
+    with job_store.in_use():
+        plan = make_plan(options, job_store)
+        backend = _create_backend(plan, jobs, slurm)
+        output_path = Path(out) if out else _get_default_output_path(plan)
+        output_directory = OutputDirectory(output_path, _describe_command(plan), overwrite)
+        logs = TrainingLogs(plan.jobs, job_store, output_directory)
+        _print_inputs(plan, console)
+        console.print(f"{len(plan.pending)} of {len(plan.jobs)} jobs to run.")
+        if any(isinstance(job, TrainJob) for job in plan.pending):
+            console.print(f"Training logs: {output_path / LOGS_DIRECTORY}")
+        display = ProgressDisplay(console, plan.pending, backend.max_workers)
+        with display.bars:
+            failures = execute_jobs(plan.pending, backend, [display, logs])
+        if failures:
+            raise HarnessError(_format_failures(failures))
+        content = publish_results(plan, output_directory, confidential=confidential)
+    return {**content, "out": str(output_path)}
+
+
+def print_plan_summary(plan: Plan, console: Console) -> dict[Job, Estimate]:
+    """Print the inputs and the expected time and disk usage. Return each pending job's estimate."""
+    _print_inputs(plan, console)
+    estimator = Estimator(plan)
+    estimates = {job: estimator.estimate(job) for job in plan.pending}
+    seconds_by_job = {job: estimate.seconds for job, estimate in estimates.items()}
+    duration = format_duration(simulate_schedule(seconds_by_job, len(plan.devices)))
+    disk_usage = format_byte_count(sum(estimate.bytes for estimate in estimates.values()))
+    cost = f": about {duration} on {', '.join(map(str, plan.devices))}, and {disk_usage} of disk"
+    console.print(f"{len(estimates)} of {len(plan.jobs)} jobs to run{cost if estimates else ''}.")
+    return estimates
+
+
+def _print_inputs(plan: Plan, console: Console) -> None:
+    console.print(f"Recipe: {plan.name}. {' '.join(list_caveats(plan))}")
+    counts = ", ".join(f"{len(split)} {split.name}" for split in plan.data.splits)
+    console.print(f"Clips: {counts}; {len(plan.data.classes)} classes.")
+    for line in format_choices(plan.choices):
+        console.print(f"Configured: {line}")
+    for note in [*plan.data.notes, *plan.unreadable_clips, *_describe_dropped_classes(plan)]:
+        console.print(f"Note: {note}")
+
+
+def _describe_dropped_classes(plan: Plan) -> Iterator[str]:
+    """Yield a note for each saved model to fine-tune that has classes which the data lacks."""
+    jobs_by_start = {job.start: job for job in plan.jobs if isinstance(job, TrainJob)}
+    for start, job in jobs_by_start.items():
+        if isinstance(start, Path):
+            parent_classes = load_model(start, "cpu", job.plugin_files).classes
+            dropped_classes = [name for name in parent_classes if name not in job.classes]
+            if dropped_classes:
+                yield (
+                    f"Fine-tuning drops {len(dropped_classes)} of the {len(parent_classes)} "
+                    f"classes of {start}, as the data has no labels for them: "
+                    f"{format_truncated_list(dropped_classes, MAX_LISTED_CLASSES)}. "
+                    "The new model will not detect them."
+                )
+
+
+def _create_backend(plan: Plan, jobs: int | None, slurm: Mapping[str, str] | None) -> Backend:
+    if slurm is not None:
+        return SlurmBackend(plan.store, plan.request.device, jobs or SLURM_MAX_WORKERS, slurm)
+    max_workers = jobs or len(plan.devices)
+    if max_workers > 1:
+        return LocalWorkerBackend(plan.store, plan.devices, max_workers)
+    return InProcessBackend(plan.store, plan.devices[0])
+
+
+def _describe_command(plan: Plan) -> dict[str, list[Any]]:
+    """Return the settings that equivalent commands share, in the form `OutputDirectory` takes."""
+    data_path = plan.request.data
+    return {
+        "the recipe's values": [hash_json(plan.requested_recipe.model_dump(mode="json"))],
+        # A data set stays the same one if its labels are corrected, or if it is moved.
+        "--data": [data_path and hash_json(str(Path(data_path).resolve())), plan.data.fingerprint],
+        "--scale": [plan.scale],
+        "--seeds": [len(plan.seeds)],
+        "--max-steps": [plan.request.max_steps],
+    }
+
+
+def _get_default_output_path(plan: Plan) -> Path:
+    parts = [plan.name, *([] if plan.data.is_demo else [plan.data.name]), plan.scale]
+    if plan.request.max_steps:
+        parts.append(f"{plan.request.max_steps}-steps")
+    return Path("runs") / "-".join(re.sub(r"\W+", "_", part)[:60] for part in parts)
+
+
+def _format_failures(failures: Mapping[Job, str]) -> str:
+    names_by_message: dict[str, list[str]] = {}
+    for job, message in failures.items():
+        names_by_message.setdefault(message, []).append(f"{job.kind} {job.display_name}")
+    lines = [
+        f"{format_truncated_list(job_names, 3)}: {message}"
+        for message, job_names in names_by_message.items()
+    ]
+    return "\n".join([*lines, "Finished jobs are kept. The same command resumes from them."])

@@ -1,0 +1,1 @@
+"""Counts, precision-recall curves and the verdict on each detection."""

@@ -1,0 +1,1 @@
+"""System outputs and scored runs on disk."""

@@ -1,0 +1,1 @@
+"""The built-in metrics, and the matching criteria that they use."""

@@ -1,0 +1,1 @@
+"""Atomic writes, the overwrite guard, YAML files and content hashes."""

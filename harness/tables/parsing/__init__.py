@@ -1,0 +1,1 @@
+"""Text, workbook, number and header parsing that the label formats share."""
