@@ -7,12 +7,9 @@ from functools import cached_property
 from harness.audio import AudioFile
 from harness.scoring import Events, Truth
 from harness.storage.hashing import hash_json
-from harness.tables import ALL_CLASSES
+from harness.tables import ALL_CLASSES, Event
 
 TRAINING_SPLITS = ("strong", "weak", "unlabeled")
-
-Event = tuple[float, float, str]
-"""Onset and offset in seconds, and the class."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Recording:
     @property
     def labels(self) -> list[str]:
         """The class of each event, or the tags."""
-        return [label for *_, label in self.events] if self.events else list(self.tags or ())
+        return [e.event_label for e in self.events] if self.events else list(self.tags or ())
 
     def crop(self, start: float, end: float) -> "Recording":
         """Return the span from `start` to `end` seconds, named `a.wav@10-20` by its file times."""
@@ -61,15 +58,24 @@ class Recording:
         )
 
 
+def serialize_events(events: Sequence[Event] | None) -> list[list[float | str]] | None:
+    """Return `[onset, offset, class]` for each event. Fingerprints hash it: never change it."""
+    return None if events is None else [[e.onset, e.offset, e.event_label] for e in events]
+
+
 def _format_span(audio: AudioFile) -> str:
     return f"@{audio.start:.10g}-{audio.start + audio.duration:.10g}"
 
 
 def _crop_events(events: Sequence[Event], start: float, end: float) -> tuple[Event, ...]:
     return tuple(
-        (round(max(onset, start) - start, 6), round(min(offset, end) - start, 6), label)
-        for onset, offset, label in events
-        if onset < end and (offset > start or onset == start)
+        replace(
+            event,
+            onset=round(max(event.onset, start) - start, 6),
+            offset=round(min(event.offset, end) - start, 6),
+        )
+        for event in events
+        if event.onset < end and (event.offset > start or event.onset == start)
     )
 
 
@@ -116,8 +122,8 @@ class Split:
     @cached_property
     def content_hash(self) -> str:
         """Hash of the audio, names, sites and labels."""
-        labels = [(r.name, r.site, r.events, r.tags, r.annotated) for r in self]
-        unknown = [recording.unknown for recording in self]
+        labels = [(r.name, r.site, serialize_events(r.events), r.tags, r.annotated) for r in self]
+        unknown = [serialize_events(recording.unknown) for recording in self]
         return hash_json([self.audio_hash, labels, *(unknown if any(unknown) else ())])
 
     def truth(self, classes: Sequence[str]) -> Truth:
@@ -137,7 +143,7 @@ class Split:
         events = Events.from_clips(events_by_clip, classes)
         durations = {r.name: r.audio.duration for r in self}
         scored_classes = {ALL_CLASSES, *classes}
-        unknown = {r.name: [span for span in r.unknown if span[2] in scored_classes] for r in self}
+        unknown = {r.name: [e for e in r.unknown if e.event_label in scored_classes] for r in self}
         return Truth(events, durations, groups, annotated or None, Events.from_clips(unknown))
 
 

@@ -60,11 +60,12 @@ def _group_events_by_class(
     events, gaps = defaultdict(list), defaultdict(list)
     for recording in recordings:
         previous_offsets: dict[str, float] = {}
-        for onset, offset, label in sorted(recording.events or ()):
-            events[label].append(AudioEvent(recording.audio, onset, offset))
+        for event in sorted(recording.events or ()):
+            label = event.event_label
+            events[label].append(AudioEvent(recording.audio, event.onset, event.offset))
             if label in previous_offsets:
-                gaps[label].append(max(0.0, onset - previous_offsets[label]))
-            previous_offsets[label] = offset
+                gaps[label].append(max(0.0, event.onset - previous_offsets[label]))
+            previous_offsets[label] = event.offset
     return events, gaps
 
 
@@ -72,10 +73,10 @@ def _compute_polyphony(recordings: Sequence[Recording]) -> float | None:
     event_seconds = active_seconds = 0.0
     for recording in recordings:
         active_until = 0.0
-        for onset, offset, _ in sorted(recording.events or ()):
-            event_seconds += offset - onset
-            active_seconds += max(0.0, offset - max(onset, active_until))
-            active_until = max(active_until, offset)
+        for event in sorted(recording.events or ()):
+            event_seconds += event.offset - event.onset
+            active_seconds += max(0.0, event.offset - max(event.onset, active_until))
+            active_until = max(active_until, event.offset)
     return round(event_seconds / active_seconds, 3) if active_seconds else None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from harness.data.dataset import Dataset, Split
+from harness.data.dataset import Dataset, Split, serialize_events
 from harness.errors import format_count
 
 
@@ -22,7 +22,7 @@ def describe_dataset(dataset: Dataset, notes: Sequence[str]) -> dict[str, Any]:
             "split": split.name,
             "filename": recording.name,
             "duration": recording.audio.duration,
-            "events": recording.events,
+            "events": serialize_events(recording.events),
             "tags": recording.tags,
         }
         for split in dataset.splits
@@ -39,8 +39,8 @@ def _format_split(split: Split, label_width: int) -> str:
         lines[0] += f", {silent_count} silent"
     durations_by_class = defaultdict(list)
     for recording in split:
-        for onset, offset, label in recording.events or ():
-            durations_by_class[label].append(offset - onset)
+        for event in recording.events or ():
+            durations_by_class[event.event_label].append(event.offset - event.onset)
         for label in recording.tags or ():
             durations_by_class[label].append(recording.audio.duration)
     if durations_by_class:

@@ -16,7 +16,7 @@ from harness.scoring.spans import (
     subtract_spans,
     widen_points,
 )
-from harness.tables import Events
+from harness.tables import Event, Events
 from harness.tables.events import positions
 from harness.tables.names import find_clips
 
@@ -86,7 +86,7 @@ class Truth:
         annotated: Mapping[str, Collection[str]] | None = None,
     ) -> Self:
         """Build from weak labels `{clip: classes}`, to which only the tagging metrics apply."""
-        points = {clip: [(0.0, 0.0, tag) for tag in names] for clip, names in tags.items()}
+        points = {clip: [Event(0.0, 0.0, tag) for tag in names] for clip, names in tags.items()}
         return cls(Events.from_clips(points, classes), None, groups, annotated, has_times=False)
 
     @property

@@ -2,7 +2,7 @@
 
 from harness.tables.annotations import write_events
 from harness.tables.clip_tables import has_column, read_durations, read_groups
-from harness.tables.events import Events
+from harness.tables.events import Event, Events
 from harness.tables.label_types import ALL_CLASSES, LabelOptions, Labels
 from harness.tables.parsing.delimited import read_text
 from harness.tables.reader import read_detections, read_events, read_labels, read_tags
@@ -10,6 +10,7 @@ from harness.tables.score_files import is_score_file, read_score_file, write_sco
 
 __all__ = [
     "ALL_CLASSES",
+    "Event",
     "Events",
     "LabelOptions",
     "Labels",

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
-import numpy as np
-
 from harness.tables.events import COLUMNS, Events
 from harness.tables.parsing.delimited import AnyPath
 from harness.tables.parsing.escaping import escape_cell, escape_filename, escape_line_cell
@@ -29,16 +27,20 @@ def write_events(target: AnyPath | TextIO, events: Events) -> None:
         return
     writer = csv.writer(target, delimiter="\t", lineterminator="\n")
     writer.writerow(COLUMNS)
-    for clip, clip_events in events.by_clip().items():
+    for clip, clip_events in events.group_by_clip().items():
         filename = escape_filename(clip)
-        rows = [(filename, on, off, escape_cell(label)) for on, off, label in clip_events]
+        rows = [(filename, e.onset, e.offset, escape_cell(e.event_label)) for e in clip_events]
         writer.writerows(rows or [(filename, "", "", "")])
 
 
 def write_audacity(stream: TextIO, events: Events) -> None:
     """Write the `events` of one clip as an Audacity label track, in order of onset."""
-    for onset, offset, label in sorted(*events.by_clip().values()):
-        stream.write(f"{onset!r}\t{offset!r}\t{_escape_text(label)}\n")
+    for event in sorted(events):
+        stream.write(f"{event.onset!r}\t{event.offset!r}\t{_escape_text(event.event_label)}\n")
+        bounds = event.low_frequency, event.high_frequency
+        if bounds != (None, None):
+            low, high = (-1 if bound is None else bound for bound in bounds)
+            stream.write(f"\\\t{low}\t{high}\n")
 
 
 def write_raven(
@@ -49,16 +51,17 @@ def write_raven(
 ) -> None:
     """Write the `events` of one clip as a Raven selection table, in order of onset.
 
-    Each selection spans 0 to `max_frequency` Hz. `extra_columns` has one cell for each event.
+    An event without frequency bounds spans 0 to `max_frequency` Hz. `extra_columns` has one cell
+    for each event.
     """
     extra_columns = extra_columns or {}
     stream.write("\t".join([*_RAVEN_COLUMNS, *map(_escape_text, extra_columns)]) + "\n")
-    values = np.full(len(events), np.nan) if events.confidence is None else events.confidence
-    confidences = ["" if np.isnan(value) else str(value) for value in values.round(4)]
-    rows = zip(*events.by_clip().values(), confidences, *extra_columns.values(), strict=True)
-    for number, ((onset, offset, label), confidence, *extra_cells) in enumerate(sorted(rows), 1):
-        cells = [number, "Spectrogram 1", 1, onset, offset, 0, max_frequency]
-        cells += [_escape_text(label), confidence, *map(_escape_text, extra_cells)]
+    rows = zip(events, *extra_columns.values(), strict=True)
+    for number, (event, *extra_cells) in enumerate(sorted(rows), 1):
+        cells = [number, "Spectrogram 1", event.channel or 1, event.onset, event.offset]
+        cells += [event.low_frequency or 0, event.high_frequency or max_frequency]
+        confidence = "" if event.confidence is None else round(event.confidence, 4)
+        cells += [_escape_text(event.event_label), confidence, *map(_escape_text, extra_cells)]
         stream.write("\t".join(map(str, cells)) + "\n")
 
 

@@ -1,6 +1,6 @@
-"""Events as parallel arrays."""
+"""The event record, and many events as parallel arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,10 +13,9 @@ from harness.tables.parsing import limits
 if TYPE_CHECKING:
     import pandas as pd
 
-Event = tuple[float, float, str]
-"""Onset and offset in seconds, and class."""
-
 COLUMNS = ("filename", "onset", "offset", "event_label")
+EXTENT_COLUMNS = ("channel", "low_frequency", "high_frequency")
+"""The optional columns that locate an event beyond its times. NaN is a missing value."""
 
 _MAX_OVERRUN_SECONDS = 30.0
 """Systems pad short clips, and labels overrun a little, but not by more than this."""
@@ -28,7 +27,41 @@ _ARRAY_DTYPES = {
     "offset": np.float64,
     "confidence": np.float64,
     "line": np.intp,
+    **dict.fromkeys(EXTENT_COLUMNS, np.float64),
 }
+_MERGE_FUNCTIONS: dict[str, np.ufunc] = {
+    "offset": np.maximum,
+    "confidence": np.maximum,
+    "low_frequency": np.minimum,
+    "high_frequency": np.maximum,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One labelled or detected event. Events sort by onset, offset and class.
+
+    It unpacks as `onset, offset, event_label`, followed by `confidence` if it has one.
+    """
+
+    onset: float
+    """The start time, in seconds from the start of the clip."""
+    offset: float
+    event_label: str
+    confidence: float | None = None
+    """For a detection, the mean of the decoder's scores over the event, from 0 to 1."""
+    channel: int | None = None
+    """The audio channel, counted from 1."""
+    low_frequency: float | None = None
+    """The lower frequency bound in Hz."""
+    high_frequency: float | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        fields = self.onset, self.offset, self.event_label
+        return iter(fields if self.confidence is None else (*fields, self.confidence))
+
+    def __lt__(self, other: "Event") -> bool:
+        return tuple(self) < tuple(other)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +70,7 @@ class Events:
 
     `clips` includes those without events. Events read from a file keep their `source` path and
     `line` number, for error messages. `onset` and `offset` are in seconds from the clip's start.
+    `channel` and the frequency bounds are as in `Event`, with NaN where an event has none.
     """
 
     clips: tuple[str, ...]
@@ -48,6 +82,9 @@ class Events:
     confidence: NDArray[np.float64] | None = None
     source: str | None = None
     line: NDArray[np.intp] | None = None
+    channel: NDArray[np.float64] | None = None
+    low_frequency: NDArray[np.float64] | None = None
+    high_frequency: NDArray[np.float64] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "clips", tuple(self.clips))
@@ -70,14 +107,27 @@ class Events:
     @classmethod
     def from_clips(
         cls,
-        events: Mapping[str, Iterable[Event]],
+        events: Mapping[str, Iterable[Event | tuple[float, float, str]]],
         classes: Sequence[str] | None = None,
         **details: Any,
     ) -> Self:
-        """Build from `{clip: [(onset, offset, label), ...]}`. `classes` defaults to those seen."""
-        rows = [(clip, *event) for clip, clip_events in events.items() for event in clip_events]
-        clip, onset, offset, label = zip(*rows, strict=True) if rows else ((), (), (), ())
-        return cls.from_columns(list(events), classes, clip, label, onset, offset, **details)
+        """Build from `{clip: [event, ...]}`, each an `Event` or `(onset, offset, label)`.
+
+        `classes` defaults to those seen. Confidences are kept if every event has one.
+        """
+        clip, rows = [], []
+        for name, clip_events in events.items():
+            for event in clip_events:
+                clip.append(name)
+                rows.append(event if isinstance(event, Event) else Event(*event))
+        columns = {name: [getattr(row, name) for row in rows] for name in COLUMNS[1:]}
+        for name in ("confidence", *EXTENT_COLUMNS):
+            values = [getattr(row, name) for row in rows]
+            is_set = [value is not None for value in values]
+            if any(is_set) and (name in EXTENT_COLUMNS or all(is_set)):
+                columns[name] = values
+        label = columns.pop("event_label")
+        return cls.from_columns(list(events), classes, clip, label, **columns | details)
 
     @classmethod
     def from_frame(cls, frame: "pd.DataFrame", classes: Sequence[str] | None = None) -> Self:
@@ -127,6 +177,9 @@ class Events:
         confidences = [part.confidence for part in parts if len(part)]
         if confidences and all(confidence is not None for confidence in confidences):
             arrays["confidence"] = np.concatenate(confidences)  # type: ignore[arg-type]
+        for name in EXTENT_COLUMNS:
+            if any(getattr(part, name) is not None for part in parts):
+                arrays[name] = np.concatenate([part._get_column(name) for part in parts])
         clip = [part.clips[index] for part in parts for index in part.clip.tolist()]
         label = [part.classes[index] for part in parts for index in part.label.tolist()]
         return cls.from_columns(list(clips), None, clip, label, source=source, **arrays)
@@ -164,8 +217,25 @@ class Events:
         label = _map_indices(self.classes, names, classes)[self.label]
         return replace(self, classes=classes, label=label).take(label >= 0)
 
-    def by_clip(self) -> dict[str, list[Event]]:
+    def __iter__(self) -> Iterator[Event]:
+        labels = [self.classes[index] for index in self.label.tolist()]
+        optional_columns = []
+        for name in ("confidence", *EXTENT_COLUMNS):
+            column = self._get_column(name)
+            values = np.nan_to_num(column).astype(int if name == "channel" else float)
+            optional_columns.append(np.where(np.isnan(column), None, values).tolist())
+        return map(Event, self.onset.tolist(), self.offset.tolist(), labels, *optional_columns)
+
+    def group_by_clip(self) -> dict[str, list[Event]]:
+        """Return the `Event` records of each clip."""
         clip_events: dict[str, list[Event]] = {clip: [] for clip in self.clips}
+        for index, event in zip(self.clip.tolist(), self, strict=True):
+            clip_events[self.clips[index]].append(event)
+        return clip_events
+
+    def by_clip(self) -> dict[str, list[tuple[float, float, str]]]:
+        """Return `{clip: [(onset, offset, label), ...]}`, the format that sed_scores_eval takes."""
+        clip_events: dict[str, list[tuple[float, float, str]]] = {clip: [] for clip in self.clips}
         columns = (array.tolist() for array in (self.clip, self.onset, self.offset, self.label))
         for clip, onset, offset, label in zip(*columns, strict=True):
             clip_events[self.clips[clip]].append((onset, offset, self.classes[label]))
@@ -184,11 +254,16 @@ class Events:
             return self, 0
         starts = np.flatnonzero(np.append(True, ~overlaps))
         first_indices = order[starts]
-        offset = np.maximum.reduceat(self.offset[order], starts)
-        confidence = self.confidence
-        if confidence is not None:
-            confidence = np.maximum.reduceat(confidence[order], starts)
-        joined = replace(self.take(first_indices), offset=offset, confidence=confidence)
+        reduced: dict[str, Any] = {
+            name: _MERGE_FUNCTIONS[name].reduceat(array[order], starts)
+            for name, array in self._get_arrays().items()
+            if name in _MERGE_FUNCTIONS
+        }
+        if self.channel is not None:
+            channel = np.maximum.reduceat(self.channel[order], starts)
+            is_shared = channel == np.minimum.reduceat(self.channel[order], starts)
+            reduced["channel"] = np.where(is_shared, channel, np.nan)
+        joined = replace(self.take(first_indices), **reduced)
         return joined.take(np.argsort(first_indices)), int(overlaps.sum())
 
     def check_within(self, seconds: NDArray[np.float64]) -> None:
@@ -225,15 +300,20 @@ class Events:
         return HarnessError(f"{subject} {event} {span} {problem}")
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each event, with DESED's columns and any `confidence`."""
+        """Return a row for each event, with DESED's columns and the optional ones that it has."""
         import pandas as pd
 
         clips = np.array(self.clips, dtype=object)[self.clip]
         labels = np.array(self.classes, dtype=object)[self.label]
         columns = dict(zip(COLUMNS, (clips, self.onset, self.offset, labels), strict=True))
-        if self.confidence is not None:
-            columns["confidence"] = self.confidence
+        for name in ("confidence", *EXTENT_COLUMNS):
+            if getattr(self, name) is not None:
+                columns[name] = getattr(self, name)
         return pd.DataFrame(columns)
+
+    def _get_column(self, name: str) -> NDArray[np.float64]:
+        column = getattr(self, name)
+        return np.full(len(self), np.nan) if column is None else column
 
     def _get_arrays(self) -> dict[str, NDArray[Any]]:
         return {name: array for name in _ARRAY_DTYPES if (array := getattr(self, name)) is not None}

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import HarnessError
@@ -18,6 +19,7 @@ _LAYOUTS = (
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _TAB_SEPARATED_CELL = re.compile(r'(?:^|\t)( *"(?:[^"]|"")*" *(?=\t|$)|[^\t]*)')
 # `# ` starts a comment. In Audacity, `\` starts the frequency range of the label above.
+_FREQUENCY_LINE = re.compile(r"\\\t([^\t]*)\t([^\t]*)")
 _SKIPPED_LINE = re.compile(r'[\s,;"]*(\\["\s,;]|$)|#\s')
 
 
@@ -36,7 +38,11 @@ def parse_headerless(path: Path, text: str) -> Table | None:
     first_row, delimiter, onset_index = layout
     table = Table(path, _LAYOUTS[onset_index], [], [], delimiter)
     width = len(table.names)
+    bounds_by_row = {}
     for line_number, line in enumerate(lines[first_row:], first_row + 1):
+        bounds = _FREQUENCY_LINE.match(line)
+        if bounds:
+            bounds_by_row[len(table.rows) - 1] = [cell.strip() for cell in bounds.groups()]
         cells = _split_line(line, delimiter)
         if _SKIPPED_LINE.match(line) or is_footer_row(cells):
             continue
@@ -54,7 +60,10 @@ def parse_headerless(path: Path, text: str) -> Table | None:
             raise HarnessError(f"{path}, line {line_number}: a quotation mark is unpaired.")
         table.rows.append([*cells[: width - 1], label])
         table.lines.append(line_number)
-    return table
+    if not bounds_by_row:
+        return table
+    rows = [row + bounds_by_row.get(index, ["", ""]) for index, row in enumerate(table.rows)]
+    return replace(table, names=(*table.names, "low_frequency", "high_frequency"), rows=rows)
 
 
 def _detect_layout(lines: list[str]) -> tuple[int, str, int] | None:

@@ -98,12 +98,11 @@ def _validate(path: Path, adapter: TypeAdapter[_Content], content: Any) -> _Cont
 
 
 def _convert_detections(path: Path, files: dict[str, list[_Detection]]) -> Labels:
-    confidences = [d.confidence for detections in files.values() for d in detections]
-    events = Events.from_clips(
-        {clip: [(d.onset, d.offset, d.event_label.strip()) for d in files[clip]] for clip in files},
-        confidence=None if None in confidences else confidences,
-        source=str(path),
-    )
+    events_by_clip = {
+        clip: [Event(d.onset, d.offset, d.event_label.strip(), d.confidence) for d in detections]
+        for clip, detections in files.items()
+    }
+    events = Events.from_clips(events_by_clip, source=str(path))
     options = LabelOptions(unknown_labels=(), require_labels=True)
     return Labels.from_events("detections in JSON", events, options, is_model_output=True)
 
@@ -146,7 +145,7 @@ def _convert_annotation(annotation: _Annotation) -> tuple[list[Event], list[str]
             start, end = (nan if time is None else time for time in (region.start, region.end))
             labels_by_span[start, end] += region.labels
     events = [
-        (onset, offset, label.strip())
+        Event(onset, offset, label.strip())
         for (onset, offset), labels in labels_by_span.items()
         for label in labels or [""]
     ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from harness.errors import HarnessError
 from harness.tables.class_columns import Flag, parse_flags
-from harness.tables.events import Events
+from harness.tables.events import EXTENT_COLUMNS, Events
 from harness.tables.label_tables import LabelTable
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels, describe_unknown
 from harness.tables.parsing.columns import Columns
@@ -18,6 +19,7 @@ from harness.tables.parsing.escaping import unescape_cell
 from harness.tables.parsing.numbers import TIME_DECIMALS
 
 _TAG_SEPARATOR = re.compile(r"[,;|]")
+_HERTZ_PER_UNIT = {"": 1, "hz": 1, "khz": 1000}
 _LIST_LITERAL = re.compile(r"\[(['\"].*['\"])?\]")
 
 
@@ -93,6 +95,7 @@ def _convert_events(
         confidence=confidence,
         source=str(table.path),
         line=table.lines,
+        **_parse_extents(table, columns),
     )
     if not label_table.class_columns:
         # A person's confidence is a rating such as 1 to 3; a model's is a probability.
@@ -175,6 +178,19 @@ def _parse_confidence(table: Table, columns: Columns) -> NDArray[np.float64] | N
             return None  # a rating in words
         return confidence if np.isfinite(confidence).all() else None
     return None
+
+
+def _parse_extents(table: Table, columns: Columns) -> dict[str, NDArray[np.float64]]:
+    """Return the channel and the frequency bounds in Hz, for the columns that hold numbers."""
+    extents = {}
+    for role in EXTENT_COLUMNS:
+        for index in columns.find_all(role)[:1]:
+            scale = _HERTZ_PER_UNIT.get(columns.get_unit(index), np.nan)
+            with suppress(HarnessError), np.errstate(over="ignore"):  # a channel such as `left`
+                values = table.parse_numbers([index])[0] * scale
+                # Audacity writes -1 for a missing bound.
+                extents[role] = np.where((values >= 0) & (values < 1e9), values, np.nan)
+    return extents
 
 
 def _relabel(events: Events, cells: Sequence[tuple[int, str]]) -> Events:

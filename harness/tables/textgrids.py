@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, format_suggestion
-from harness.tables.events import Events
+from harness.tables.events import Event, Events
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels
 from harness.tables.names import get_spelling_key
 from harness.tables.parsing import limits
@@ -36,7 +36,7 @@ def read_textgrid(path: Path, options: LabelOptions) -> Labels:
         for *times, label in tier["entries"]:
             # Intervals without text fill the gaps of a tier, but every point was placed by hand.
             if label or len(times) == 1:
-                events.append((times[0], times[-1], label))
+                events.append(Event(times[0], times[-1], label))
     labelled = Events.from_clips({OWN_CLIP: events}, source=str(path))
     return Labels.from_events("TextGrid", labelled, options)
 

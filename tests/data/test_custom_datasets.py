@@ -13,6 +13,7 @@ from harness.data.windows.sampling import build_samplers
 from harness.data.windows.time_grid import TimeGrid
 from harness.data.windows.window_dataset import WindowDataset
 from harness.scoring import Events, Output, evaluate, load_scored
+from harness.tables import Event
 from tests import tiny
 
 STAGES = {"a": {**tiny.SUPERVISED, "epochs": 80}}
@@ -92,7 +93,7 @@ def test_annotated_spans_and_classes_mask_loss_and_scores(field_dataset, data, r
     strong = {"audio": str(data / "strong"), "labels": str(data / "strong.tsv")}
     path = tiny.write_yaml(tmp_path / "partial.yaml", {"strong": strong, "test": partial})
     test = load_dataset(path)[0].tests["test"]
-    assert [r.events for r in test] == [((0.1, 0.9, "low"),), ((0.9, 1.5, "low"),)]
+    assert [r.events for r in test] == [(Event(0.1, 0.9, "low"),), (Event(0.9, 1.5, "low"),)]
     batch = make_window_dataset(test).batch([0, 1])
     assert batch.frame_mask.sum(dim=1).tolist() == [[0, 31], [0, 23]]
 

@@ -17,15 +17,15 @@ from harness.data.sources.audio_index import AudioIndex
 from harness.data.sources.discovery import DatasetDiscovery
 from harness.data.sources.source import Diagnostics, SourceReader, check_dataset_keys
 from harness.storage.provenance import OutputGuard
-from harness.tables import ALL_CLASSES
+from harness.tables import ALL_CLASSES, Event
 from tests import tiny
 from tests.tables.label_formats import FORMATS, RAVEN_HEADER
 
 CASES = Path(__file__).parent / "label_cases"
 HEADER = "filename,onset,offset,event_label\n"
 TRACK = "1\t2\twren\n"
-WREN = ((1, 2, "wren"),)
-FEW_SHOT = ((1, 2, "WREN"), (4, 4.5, "OWL"))
+WREN = (Event(1, 2, "wren"),)
+FEW_SHOT = (Event(1, 2, "WREN"), Event(4, 4.5, "OWL"))
 
 
 def write_files(directory, recordings, files=None, seconds=10):
@@ -55,7 +55,7 @@ def read_sources(directory, config=None):
 def read_events_by_name(directory, config=None):
     recordings, diagnostics = read_sources(directory, config)
     assert diagnostics.errors == []
-    return {name: recording.events for name, recording in recordings.items()}
+    return {name: r.events and tuple(Event(*e) for e in r.events) for name, r in recordings.items()}
 
 
 def copy_case(name, tmp_path, recordings):
@@ -64,25 +64,25 @@ def copy_case(name, tmp_path, recordings):
 
 
 EXPECTED_EVENTS = {
-    "birdnet-beside-checked": dict.fromkeys("abc", ((3, 6, "Wren"),)),
+    "birdnet-beside-checked": dict.fromkeys("abc", (Event(3, 6, "Wren"),)),
     "few-shot-csv": dict.fromkeys("abc", FEW_SHOT),
-    "fourth-column": dict.fromkeys("abc", (*WREN, (4, 5, "wren"))),
+    "fourth-column": dict.fromkeys("abc", (*WREN, Event(4, 5, "wren"))),
     "label-studio-json": dict.fromkeys("abc", WREN),
     "label-suffix": dict.fromkeys("abc", WREN),
     "per-file-csv": dict.fromkeys("abc", WREN),
-    "raven-file-offset": {"a": WREN, "b": ((3, 4, "wren"),), "c": WREN},
+    "raven-file-offset": {"a": WREN, "b": (Event(3, 4, "wren"),), "c": WREN},
     "raven-multi-file": {
         **dict.fromkeys("abc", WREN),
-        "x": ((3, 4, "owl"),),
-        "y": ((5, 6, "owl"),),
+        "x": (Event(3, 4, "owl"),),
+        "y": (Event(5, 6, "owl"),),
     },
     "raven-notes-as-class": {**dict.fromkeys("abc", WREN), "d": ()},
     "sites-become-classes": dict.fromkeys(
         ["north/a", "north/b", "north/c", "south/d", "south/e", "south/f"], FEW_SHOT
     ),
-    "space-separated": dict.fromkeys("abc", ((1, 2.5, "siren"),)),
+    "space-separated": dict.fromkeys("abc", (Event(1, 2.5, "siren"),)),
     "textgrid": dict.fromkeys("abc", WREN),
-    "tut-ann": dict.fromkeys("abc", ((1, 2.5, "dog barking"),)),
+    "tut-ann": dict.fromkeys("abc", (Event(1, 2.5, "dog barking"),)),
 }
 
 
@@ -104,27 +104,27 @@ def test_init_gives_each_recording_its_own_labels(tmp_path_factory, formats, lay
         name = Path(layout[0], clip).as_posix()
         write_files(directory, name, seconds=4)
         (directory / layout[1]).mkdir(exist_ok=True)
-        expected[name] = ((index, index + 0.5, "wren"),)
-        FORMATS[format_name](directory / layout[1], clip, expected[name])
+        expected[name] = (Event(index, index + 0.5, "wren"),)
+        FORMATS[format_name](directory / layout[1], clip, list(map(tuple, expected[name])))
     assert read_events_by_name(directory) == expected
 
 
 def test_unnamed_and_unknown_stretches_are_kept_apart_from_events(tmp_path):
     copy_case("raven-notes-as-class", tmp_path / "raven", "a b c d")
     recordings, diagnostics = read_sources(tmp_path / "raven")
-    assert recordings["d"].unknown == ((3, 4, ALL_CLASSES),)
+    assert recordings["d"].unknown == (Event(3, 4, ALL_CLASSES, None, 1, 300, 3000),)
     assert "d.Table.1.selections.txt, line 2: no label, so left out" in diagnostics.notes[0]
     copy_case("few-shot-csv", tmp_path / "few", "a b c")
     config = {"strong": {"audio": ".", "labels": "."}, "rename": {"WREN": "wren"}}
-    assert read_sources(tmp_path / "few", config)[0]["a"].unknown == ((7, 7.25, "wren"),)
+    assert read_sources(tmp_path / "few", config)[0]["a"].unknown == (Event(7, 7.25, "wren"),)
 
 
 def test_unknown_labels_key_and_rename_choose_what_is_unknown(tmp_path):
     write_files(tmp_path, "a", {"a.txt": "1\t2\tunknown\n3\t4\twren?\n"})
     strong = {"strong": {"audio": ".", "labels": "."}}
-    assert read_events_by_name(tmp_path, strong) == {"a": ((3, 4, "wren?"),)}
+    assert read_events_by_name(tmp_path, strong) == {"a": (Event(3, 4, "wren?"),)}
     config = {**strong, "unknown_labels": ["unknown", "wren?"], "rename": {"unknown": "other"}}
-    assert read_events_by_name(tmp_path, config) == {"a": ((1, 2, "other"),)}
+    assert read_events_by_name(tmp_path, config) == {"a": (Event(1, 2, "other"),)}
 
 
 def test_class_columns_limit_the_annotated_classes(tmp_path):
@@ -155,15 +155,15 @@ def test_event_after_the_end_is_an_error_and_an_overrun_is_cut(tmp_path):
     assert "a.txt, line 3" in error
     (tmp_path / "a.txt").write_text(f"{TRACK}9.5\t11\twren\n")
     recordings, diagnostics = read_sources(tmp_path)
-    assert recordings["a"].events == (*WREN, (9.5, 10, "wren"))
+    assert recordings["a"].events == (*WREN, Event(9.5, 10, "wren"))
     assert "a.txt, line 2" in diagnostics.notes[0]
 
 
 def test_overlapping_events_are_merged_and_also_kept_unmerged(tmp_path):
     write_files(tmp_path, "a b", {"a.txt": f"{TRACK}1.5\t3\twren\n", "b.txt": TRACK})
     recordings, _ = read_sources(tmp_path)
-    assert recordings["a"].events == ((1, 3, "wren"),)
-    assert recordings["a"].unmerged_events == (*WREN, (1.5, 3, "wren"))
+    assert recordings["a"].events == (Event(1, 3, "wren"),)
+    assert recordings["a"].unmerged_events == (*WREN, Event(1.5, 3, "wren"))
     assert recordings["b"].unmerged_events == ()
 
 
@@ -244,7 +244,7 @@ def test_model_output_is_labels_only_where_the_data_set_file_names_it(tmp_path):
         temporary.write_text(detections)
     assert read_events_by_name(tmp_path) == {"a": WREN}
     config = {"strong": {"audio": ".", "labels": "model.detections.tsv"}}
-    assert read_events_by_name(tmp_path, config) == {"b": ((3, 4, "owl"),)}
+    assert read_events_by_name(tmp_path, config) == {"b": (Event(3, 4, "owl"),)}
 
 
 @pytest.mark.parametrize(
@@ -268,7 +268,9 @@ def test_model_output_is_labels_only_where_the_data_set_file_names_it(tmp_path):
 def test_label_file_matches_only_its_own_recording(tmp_path, recordings, label_paths, expected):
     write_files(tmp_path, recordings, {f"{p}.txt": f"1\t2\t{p}\n" for p in label_paths.split()})
     labelled, diagnostics = read_sources(tmp_path)
-    assert {name: recording.events[0][2] for name, recording in labelled.items()} == expected
+    assert {
+        name: recording.events[0].event_label for name, recording in labelled.items()
+    } == expected
     assert len(diagnostics.skipped_clips) == len(label_paths.split()) - len(expected)
 
 
@@ -289,7 +291,7 @@ def test_numbered_raven_tables_of_one_recording_add_up(tmp_path):
     header = f"{RAVEN_HEADER}\tSpecies\n"
     files = {f"a.Table.{n}.selections.txt": f"{header}1\tS\t{n}\t{n}.5\twren\n" for n in (1, 2)}
     write_files(tmp_path, "a", files)
-    assert read_events_by_name(tmp_path) == {"a": ((1, 1.5, "wren"), (2, 2.5, "wren"))}
+    assert read_events_by_name(tmp_path) == {"a": (Event(1, 1.5, "wren"), Event(2, 2.5, "wren"))}
 
 
 @pytest.mark.parametrize("prefix", ["", "C:\\data\\"])
@@ -306,7 +308,7 @@ def test_shared_table_and_exclude_distinguish_directories(tmp_path, prefix):
         split: {"audio": name, "labels": "all.csv"}
         for split, name in [("strong", "train"), ("test", "test")]
     }
-    owl = ((3, 4, "owl"),)
+    owl = (Event(3, 4, "owl"),)
     expected = {"train/0": WREN, "test/1": owl, "test/2": owl}
     assert read_events_by_name(tmp_path, {**config, "exclude": ["train/1.wav"]}) == expected
     _, diagnostics = read_sources(tmp_path, {**config, "exclude": ["1.wav"]})

@@ -8,6 +8,7 @@ import yaml
 
 from harness import HarnessError
 from harness.data.sources.loading import load_dataset
+from harness.tables import Event
 from tests.data.audio_files import set_wav_data_size, write_triggered
 from tests.tiny import SUPERVISED, synthesize_noise, write_audio, write_yaml
 
@@ -131,7 +132,7 @@ def test_overlaps_are_merged_and_counted(dataset_copy):
         dataset_copy / "strong.tsv", "strong_00000.wav\t0\t1\tx\nstrong_00000.wav\t0.5\t1.5\tx\n"
     )
     dataset, _ = load_dataset(dataset_copy)
-    assert (0, 1.5, "x") in dataset.training["strong"].recordings[0].events
+    assert Event(0, 1.5, "x") in dataset.training["strong"].recordings[0].events
     assert any("1 events overlap" in note for note in dataset.notes)
 
 

@@ -9,6 +9,7 @@ from harness.data.dataset import Dataset, Recording, Split
 from harness.data.event_band import AudioEvent, estimate_band
 from harness.data.profile import compute_profile
 from harness.data.sources.loading import load_dataset
+from harness.tables import Event
 from tests import tiny
 
 
@@ -41,7 +42,7 @@ def test_estimate_band_is_none_without_contrast(tmp_path, gain):
 def profile(tmp_path):
     spans = [(1.0, 1.05), (1.06, 1.11), (1.12, 1.17)]
     audio = write_tone(tmp_path / "a.wav", 11000, 32000, spans)
-    events = tuple((*span, "chirp") for span in spans)
+    events = tuple(Event(*span, "chirp") for span in spans)
     strong = Split("strong", (Recording("a.wav", audio, "hash", events=events),))
     select = dataclasses.replace(strong, name="select")
     return compute_profile(Dataset("", ("chirp",), {"strong": strong}, select, {"test": select}))

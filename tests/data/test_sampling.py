@@ -11,6 +11,7 @@ from harness.data.dataset import Recording, Split
 from harness.data.windows.sampling import build_samplers
 from harness.data.windows.time_grid import TimeGrid
 from harness.data.windows.window_dataset import WindowDataset
+from harness.tables import Event
 
 GRID = TimeGrid(sample_rate=1000, frame_samples=10, window_samples=1000, window_frames=100)
 
@@ -36,7 +37,7 @@ def make_windows(*recordings, **options):
 )
 def test_min_gap_keeps_touching_events_separate(gaps_and_durations_ms, min_gap_frames):
     times = (np.cumsum(gaps_and_durations_ms) / 1000).reshape(-1, 2).tolist()
-    recording = make_recording(events=tuple((*span, "a") for span in times))
+    recording = make_recording(events=tuple(Event(*span, "a") for span in times))
     frames = make_windows(recording, min_gap_frames=min_gap_frames).batch([0]).frames[0, :, 0]
     edges = np.flatnonzero(np.diff(frames.numpy(), prepend=0, append=0)).reshape(-1, 2)
     assert len(edges) == len(times)
@@ -45,7 +46,7 @@ def test_min_gap_keeps_touching_events_separate(gaps_and_durations_ms, min_gap_f
 
 
 def test_class_balance_repeats_windows_of_rare_classes():
-    recordings = [make_recording(events=((0.1, 0.5, label),)) for label in "a" * 9 + "b"]
+    recordings = [make_recording(events=(Event(0.1, 0.5, label),)) for label in "a" * 9 + "b"]
     for class_balance, expected in [(0, 1), (0.5, 3), (1, 9)]:
         (sampler,) = build_samplers(make_windows(*recordings), range(10), 4, class_balance)
         assert Counter(sampler.window_indices) == {**dict.fromkeys(range(9), 1), 9: expected}
@@ -81,8 +82,8 @@ def test_tag_of_long_recording_follows_pseudo_labels():
 
 
 def test_unknown_span_is_masked_except_under_labelled_events():
-    unknown = ((0.1, 0.3, ""), (0.8, 0.9, "b"), (0.5, 0.6, "other"))
-    batch = make_windows(make_recording(events=((0.2, 0.4, "a"),), unknown=unknown)).batch([0])
+    unknown = (Event(0.1, 0.3, ""), Event(0.8, 0.9, "b"), Event(0.5, 0.6, "other"))
+    batch = make_windows(make_recording(events=(Event(0.2, 0.4, "a"),), unknown=unknown)).batch([0])
     masked = (~batch.frame_mask[0]).T
     assert masked[0].nonzero().flatten().tolist() == [*range(10, 20)]
     assert masked[1].nonzero().flatten().tolist() == [*range(10, 30), *range(80, 90)]

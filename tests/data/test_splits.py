@@ -14,12 +14,16 @@ from harness.data.dataset import Recording, Split
 from harness.data.sources.loading import load_dataset
 from harness.data.splits.holdout import get_fold_groups, select_holdout_groups
 from harness.data.splits.splitting import partition_split
+from harness.tables import Event
 from tests.tiny import synthesize_noise, write_audio, write_yaml
 
 LOW_SAMPLE_RATE = 200
 
 
-def make_recording(index, duration=10.0, events=((1, 2, "a"),), **fields):
+EVENTS = (Event(1, 2, "a"),)
+
+
+def make_recording(index, duration=10.0, events=EVENTS, **fields):
     name = f"{index}.wav"
     audio = AudioFile(Path(name), duration)
     return Recording(name, audio, f"hash{index}", events=events, **fields)
@@ -47,7 +51,7 @@ def get_shares(dataset):
 
 
 def test_folds_and_weak_holdout_match_release_0_1():
-    events = [((1, 2, "abc"[index % 3]),) for index in range(45)]
+    events = [(Event(1, 2, "abc"[index % 3]),) for index in range(45)]
     split = Split("weak", tuple(make_recording(i, 9.3, e) for i, e in enumerate(events)))
     assert get_fold_groups(split, 1, 15) == {"hash1", "hash3", "hash42"}
     assert select_holdout_groups(split, 0.1, "weak") == {"hash17", "hash18", "hash24", "hash40"}
@@ -65,7 +69,7 @@ def test_partition_holds_out_the_share_of_the_hours(durations):
     durations = [*durations, 300.0]
     recordings = [
         make_recording(
-            index, seconds, tuple((t + 1, t + 2, "a") for t in range(0, int(seconds), 5))
+            index, seconds, tuple(Event(t + 1, t + 2, "a") for t in range(0, int(seconds), 5))
         )
         for index, seconds in enumerate(durations)
     ]
@@ -76,7 +80,9 @@ def test_partition_holds_out_the_share_of_the_hours(durations):
 
 @given(st.integers(60, 2000), st.integers(0, 100))
 def test_partition_by_time_leaves_a_gap_and_keeps_held_out_events_whole(seconds, seed):
-    events = tuple((time + 0.5, time + 2.5, "ab"[time % 2]) for time in range(0, seconds - 3, 3))
+    events = tuple(
+        Event(time + 0.5, time + 2.5, "ab"[time % 2]) for time in range(0, seconds - 3, 3)
+    )
     split = Split("strong", (make_recording(0, seconds, events),))
     training, held_out, gap_seconds = partition_split(split, 0.2, seed)
     assert gap_seconds >= 2
@@ -84,7 +90,7 @@ def test_partition_by_time_leaves_a_gap_and_keeps_held_out_events_whole(seconds,
         first, second = sorted((first, second), key=lambda audio: audio.start)
         assert second.start - (first.start + first.duration) > gap_seconds - 1e-6
     restored = {
-        (round(r.audio.start + onset, 3), round(r.audio.start + offset, 3), label)
+        Event(round(r.audio.start + onset, 3), round(r.audio.start + offset, 3), label)
         for r in held_out
         for onset, offset, label in r.events
     }
@@ -105,10 +111,10 @@ def test_partition_keeps_recordings_whole_if_they_meet_the_share():
 
 
 def test_crop_names_and_shifts_by_file_times():
-    events = ((1, 12, "a"), (15, 15, "b"), (19, 30, "a"))
-    span = make_recording(0, 60, events, unknown=((16, 17, ""),)).crop(10, 40).crop(5, 10)
+    events = (Event(1, 12, "a"), Event(15, 15, "b"), Event(19, 30, "a"))
+    span = make_recording(0, 60, events, unknown=(Event(16, 17, ""),)).crop(10, 40).crop(5, 10)
     assert (span.name, span.audio.start, span.audio.duration) == ("0.wav@15-20", 15, 5)
-    assert (span.events, span.unknown) == (((0, 0, "b"), (4, 5, "a")), ((1, 2, ""),))
+    assert (span.events, span.unknown) == ((Event(0, 0, "b"), Event(4, 5, "a")), (Event(1, 2, ""),))
 
 
 @pytest.mark.parametrize(("recording_count", "seconds"), [(1, 300), (2, 100), (3, 60)])
@@ -144,7 +150,11 @@ def test_explicit_spans_of_one_recording_are_a_leak_only_if_they_overlap(tmp_pat
 
 def test_shares_are_of_the_hours_with_long_and_short_recordings(tmp_path):
     for index in range(10):
-        events = [(1, 2, "Wren"), *[(3, 4, "Owl")] * (index < 2), *[(5, 6, "Rail")] * (index == 5)]
+        events = [
+            Event(1, 2, "Wren"),
+            *[Event(3, 4, "Owl")] * (index < 2),
+            *[Event(5, 6, "Rail")] * (index == 5),
+        ]
         write_annotated(tmp_path, f"r{index}", 600 if index < 2 else 10, events, index)
     dataset = load_annotated(tmp_path)
     assert dataset.classes == ("Owl", "Rail", "Wren")

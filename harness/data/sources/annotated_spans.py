@@ -25,12 +25,12 @@ def crop_to_annotated_spans(
         if spans.onset[index] >= min(spans.offset[index], durations.get(names.get(clip), inf)):
             raise spans.make_error(index, "is empty, or starts after the recording ends.")
     matched_spans = spans.rename_clips({clip: name for clip, name in names.items() if name})
-    spans_by_name = matched_spans.merged()[0].by_clip()
+    spans_by_name = matched_spans.merged()[0].group_by_clip()
     clips = []
     for recording in recordings:
         crops = [
-            recording.crop(start, min(end, recording.audio.duration))
-            for start, end, _ in spans_by_name.get(recording.name, ())
+            recording.crop(span.onset, min(span.offset, recording.audio.duration))
+            for span in spans_by_name.get(recording.name, ())
         ]
         clips += crops or [recording]
     return clips

@@ -169,7 +169,7 @@ def _convert_to_tags(recording: Recording, classes: list[str]) -> Recording:
     tags = tuple(sorted(set(recording.labels)))
     annotated = recording.annotated
     if recording.unknown:
-        unknown_classes = {label for *_, label in recording.unknown}
+        unknown_classes = {span.event_label for span in recording.unknown}
         annotated = tuple(
             label
             for label in (classes if annotated is None else annotated)
@@ -206,13 +206,13 @@ def _check_skipped_periods(recording: Recording) -> None:
     if not recording.events:
         return
     periods = recording.audio.find_skipped_periods()
-    for onset, offset, label in recording.events:
-        index = bisect_right(periods, onset, key=lambda period: period[0]) - 1
-        if index >= 0 and offset < periods[index][1]:
+    for event in recording.events:
+        index = bisect_right(periods, event.onset, key=lambda period: period[0]) - 1
+        if index >= 0 and event.offset < periods[index][1]:
             raise HarnessError(
-                f"{recording.name}: the '{label}' event at {onset:g} s lies in a period that the "
-                "AudioMoth skipped, so its labels seem to be in playback time. Give real times, or "
-                "convert the file to FLAC, which is read as it plays."
+                f"{recording.name}: the '{event.event_label}' event at {event.onset:g} s lies in a "
+                "period that the AudioMoth skipped, so its labels seem to be in playback time. "
+                "Give real times, or convert the file to FLAC, which is read as it plays."
             )
 
 

@@ -54,8 +54,8 @@ def attach_labels(
     events = _cut_at_end(labels.events.rename_classes(classes), recordings)
     unknown = labels.unknown.rename_classes({**classes, ALL_CLASSES: ALL_CLASSES})
     merged, merge_count = events.merged()
-    merged_by_clip, unmerged_by_clip = merged.by_clip(), events.by_clip()
-    unknown_by_clip = _cut_at_end(unknown, recordings).merged()[0].by_clip()
+    merged_by_clip, unmerged_by_clip = merged.group_by_clip(), events.group_by_clip()
+    unknown_by_clip = _cut_at_end(unknown, recordings).merged()[0].group_by_clip()
     labelled = []
     for name, recording in recordings.items():
         has_overlaps = len(unmerged_by_clip[name]) > len(merged_by_clip[name])
@@ -74,7 +74,8 @@ def attach_labels(
 def _cut_at_end(events: Events, recordings: Mapping[str, Recording]) -> Events:
     ends = np.array([recordings[clip].audio.duration for clip in events.clips])[events.clip]
     onset, offset = np.minimum(events.onset, ends), np.minimum(events.offset, ends)
-    return replace(events, onset=onset, offset=offset)
+    # An annotator's rating is no part of the ground truth.
+    return replace(events, onset=onset, offset=offset, confidence=None)
 
 
 def _get_annotated_classes(

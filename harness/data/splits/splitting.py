@@ -78,7 +78,7 @@ def _place_block_edges(recording: Recording, block_seconds: float) -> list[float
     if recording.events is None or recording.site is not None:
         return [0.0, duration]
     block_count = max(1, int(duration / block_seconds))
-    bounds = np.array([event[:2] for event in recording.events]).reshape(-1, 2)
+    bounds = np.array([(event.onset, event.offset) for event in recording.events]).reshape(-1, 2)
     times = [round(index * duration / block_count, 1) for index in range(1, block_count)]
     return [0.0, *(_avoid_events(time, bounds, block_seconds / 4) for time in times), duration]
 

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 
 from harness.audio import Samples
-from harness.data.dataset import Event
 from harness.errors import HarnessError
+from harness.tables import Event
 
 Soundbank = Mapping[str, Sequence[Samples]]
 """Sounds by class, without silence around them."""
@@ -111,16 +111,17 @@ def mix_clip(
             sound = _crop_loud_segment(sound, round(max_length * rng.uniform(0.5, 1)), rng)
         start = int(rng.integers(length - len(sound) + 1))
         onset, offset = round(start / sample_rate, 3), round((start + len(sound)) / sample_rate, 3)
-        same_class = [(on, off) for on, off, other in events if other == label]
+        same_class = [event for event in events if event.event_label == label]
         if all(
-            onset > off + PAUSE_SECONDS or offset < on - PAUSE_SECONDS for on, off in same_class
+            onset > other.offset + PAUSE_SECONDS or offset < other.onset - PAUSE_SECONDS
+            for other in same_class
         ):
             ramp = np.arange(1, len(sound) + 1, dtype=np.float32) / (FADE_SECONDS * sample_rate)
             gain = background_level * 10 ** (rng.uniform(*config.snr_db) / 20) / compute_rms(sound)
             audio[start : start + len(sound)] += (
                 gain * sound * np.minimum(ramp, ramp[::-1]).clip(max=1)
             )
-            events.append((onset, offset, label))
+            events.append(Event(onset, offset, label))
     return audio / max(float(np.abs(audio).max()) / MAX_AMPLITUDE, 1), sorted(events)
 
 

@@ -36,6 +36,9 @@ _SPELLINGS = {
         "name",
     ),
     "confidence": ("confidence", "score probability prob"),
+    "channel": ("channel",),
+    "low_frequency": ("lowfrequency lowfreq lowfreqhz freqlow freqmin fmin",),
+    "high_frequency": ("highfrequency highfreq highfreqhz freqhigh freqmax fmax",),
 }
 _ROLES = {
     key: (role, rank)
@@ -115,7 +118,7 @@ class Columns:
         return sorted(indices, key=self.get_rank)
 
     def get_rank(self, index: int) -> tuple[bool, int, bool]:
-        """Return the sort key of a column among those of its role. Seconds beat samples."""
+        """Return the sort key of a column among those of its role. Seconds precede samples."""
         spelling = _parse_column_name(self.names[index])
         rate = _get_units_per_second(spelling.unit) if spelling.role in TIME_ROLES else 1.0
         return rate is None, spelling.rank, rate != 1.0
@@ -157,11 +160,15 @@ class Columns:
                 indices.append(index)
         return indices
 
+    def get_unit(self, index: int) -> str:
+        """Return the unit in the name of a column, in lower case, or "" if it has none."""
+        return _parse_column_name(self.names[index]).unit
+
     def get_units_per_second(self, index: int, time_unit: str | None) -> float:
         """Return the rate of a time column: of `time_unit` if set, else of the column's unit."""
         if time_unit is not None:
             return parse_time_unit(time_unit)
-        unit = _parse_column_name(self.names[index]).unit
+        unit = self.get_unit(index)
         rate = _get_units_per_second(unit)
         if rate is None:
             raise HarnessError(
