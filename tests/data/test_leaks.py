@@ -66,10 +66,20 @@ def test_other_audio_under_a_test_clip_name_is_kept(dataset_copy):
     assert len(load_dataset(dataset_copy)[0].training["unlabeled"]) == 7
 
 
-def test_labelled_copy_of_test_clip_is_an_error(dataset_copy):
-    duplicate = (dataset_copy / "test/test_00003.wav").read_bytes()
+@pytest.mark.parametrize("held_out", ["test", "select"])
+def test_labelled_copy_of_held_out_clip_is_left_out(dataset_copy, held_out):
+    duplicate = (dataset_copy / held_out / f"{held_out}_00003.wav").read_bytes()
     (dataset_copy / "strong/strong_00001.wav").write_bytes(duplicate)
-    with pytest.raises(HarnessError, match=r"test_00003\.wav in test is the same.*strong_00001"):
+    dataset, _ = load_dataset(dataset_copy)
+    assert [len(split) for split in dataset.splits] == [15, 6, 6, 8, 8]
+    note = f"strong: clips that hold audio of {held_out} and are left out (1): strong_00001.wav."
+    assert note in dataset.notes
+
+
+def test_select_copy_of_test_clip_is_an_error(dataset_copy):
+    duplicate = (dataset_copy / "test/test_00003.wav").read_bytes()
+    (dataset_copy / "select/select_00001.wav").write_bytes(duplicate)
+    with pytest.raises(HarnessError, match=r"test_00003\.wav in test is the same.*select_00001"):
         load_dataset(dataset_copy)
 
 

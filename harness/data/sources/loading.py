@@ -18,7 +18,6 @@ from harness.data.sources.source import (
 from harness.data.splits.evaluation_splits import (
     LABELLED_SPLITS,
     NON_TEST_SPLITS,
-    list_duplicate_errors,
     separate_evaluation_splits,
 )
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
@@ -64,7 +63,6 @@ def read_dataset(
     splits = _read_splits(config, base, diagnostics, get_cache_path)
     check_dataset_keys(config, diagnostics)
     _check_classes(splits, diagnostics)
-    diagnostics.errors += list_duplicate_errors(splits)
     if not diagnostics.errors:
         with diagnostics.collect():
             return _build_dataset(splits, config, config.name or base.name, diagnostics.notes)

@@ -14,25 +14,6 @@ LABELLED_SPLITS = ("strong", "weak")
 NON_TEST_SPLITS = (*TRAINING_SPLITS, "select")
 
 
-def list_duplicate_errors(splits: Mapping[str, Split]) -> list[str]:
-    """Return an error for each labelled split that shares recordings with a test split."""
-    errors = []
-    for test in (split for name, split in splits.items() if name not in NON_TEST_SPLITS):
-        for split in (splits[name] for name in (*LABELLED_SPLITS, "select") if name in splits):
-            duplicates = leaks.find_identical(test.recordings, split.recordings)
-            pairs = [
-                f"{test.recordings[index].audio.path} in {test.name} is the same audio as "
-                f"{duplicate.audio.path} in {split.name}"
-                for index, duplicate in duplicates.items()
-            ]
-            if pairs:
-                errors.append(
-                    f"{format_truncated_list(pairs, 3)}. Remove one of each pair, or list it under "
-                    "`exclude` in a data set file."
-                )
-    return errors
-
-
 def separate_evaluation_splits(
     splits: Mapping[str, Split], config: DatasetConfig, notes: list[str]
 ) -> dict[str, Split]:
@@ -42,15 +23,29 @@ def separate_evaluation_splits(
     test_names = [name for name in splits if name not in NON_TEST_SPLITS]
     if not test_names:
         separator.hold_out("test", config.test_share, config.seed)
+    elif "select" in splits:
+        for name in test_names:
+            _check_distinct(splits[name], splits["select"])
     for name in test_names or ["test"]:
         separator.remove_leaks(name, NON_TEST_SPLITS)
-    if "select" in separator.splits:
-        separator.report_select_duplicates()
-        separator.remove_leaks("select", ["unlabeled"])
-    else:
+    if "select" not in separator.splits:
         separator.hold_out("select", config.select_share, config.seed)
-        separator.remove_leaks("select", TRAINING_SPLITS)
+    separator.remove_leaks("select", TRAINING_SPLITS)
     return separator.splits
+
+
+def _check_distinct(test: Split, select: Split) -> None:
+    """Reject a recording that the data set file states for both splits."""
+    pairs = [
+        f"{test.recordings[index].audio.path} in {test.name} is the same audio as "
+        f"{duplicate.audio.path} in select"
+        for index, duplicate in leaks.find_identical(test.recordings, select.recordings).items()
+    ]
+    if pairs:
+        raise HarnessError(
+            f"{format_truncated_list(pairs, 3)}. Remove one of each pair, or list it under "
+            "`exclude` in a data set file."
+        )
 
 
 class _Separator:
@@ -121,12 +116,6 @@ class _Separator:
             self._remove(split, indices, f"hold audio of {name}")
         training_sites = [split.sites for split in self._get_splits(LABELLED_SPLITS)]
         self._remove_sites("unlabeled", self.splits[name].sites.difference(*training_sites), name)
-
-    def report_select_duplicates(self) -> None:
-        training = [r for split in self._get_splits(LABELLED_SPLITS) for r in split]
-        indices = leaks.find_identical(self.splits["select"].recordings, training)
-        if indices:
-            self._add_note(self.splits["select"], indices, "are also trained on")
 
     def _remove_sites(self, name: str, sites: set[str], evaluation_name: str) -> None:
         for split in self._get_splits([name]):

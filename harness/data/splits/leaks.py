@@ -19,7 +19,7 @@ from harness.tables.names import get_clip_key
 MIN_OVERLAP_SECONDS = 1e-3
 """Adjacent spans may overlap by less, from rounding."""
 
-MAX_NAMESAKES = 20
+MAX_SAME_NAME_FILES = 20
 """A filename that more evaluation files share says nothing about which may be the original."""
 MAX_CODEC_DELAY_SECONDS = 0.25
 COMPARED_SECONDS = 5.0
@@ -77,11 +77,11 @@ def _find_copies_in_other_directories(
 ) -> set[int]:
     """Names such as `0001` recur in unrelated directories, so the audio has to match too."""
     paths = {recording.audio.path for recording in evaluation}
-    namesake_counts = Counter(get_clip_key(path.name) for path in paths)
+    file_counts = Counter(get_clip_key(path.name) for path in paths)
 
     def get_span(recording: Recording) -> SourceSpan | None:
         key = get_clip_key(recording.audio.path.name)
-        return _get_file_span(recording, key) if namesake_counts[key] <= MAX_NAMESAKES else None
+        return _get_file_span(recording, key) if file_counts[key] <= MAX_SAME_NAME_FILES else None
 
     @cache
     def get_format(audio: AudioFile) -> tuple[str, int]:
