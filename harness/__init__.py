@@ -7,6 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness.commands.datasets import check_dataset, init_dataset, synthesize_dataset
+    from harness.commands.export import export
+    from harness.commands.plugins import list_plugins
+    from harness.commands.predict import predict
     from harness.contracts import (
         Augmentation,
         Batch,
@@ -31,6 +35,8 @@ if TYPE_CHECKING:
     )
     from harness.decoding import Decoder, LabelledScores, RawScores
     from harness.errors import HarnessError
+    from harness.evaluation.compare import compare
+    from harness.evaluation.score import score
     from harness.experiment.runner import run
     from harness.inference.loading import load_model
     from harness.registry.hookspecs import hookimpl
@@ -61,10 +67,18 @@ __all__ = [
     "RawScores",
     "Trainer",
     "Training",
+    "check_dataset",
+    "compare",
+    "export",
     "hookimpl",
+    "init_dataset",
+    "list_plugins",
     "load_model",
     "masked_mean",
+    "predict",
     "run",
+    "score",
+    "synthesize_dataset",
 ]
 
 _PUBLIC_MODULES = ("contracts", "decoding", "layers", "runtime", "scoring", "tables", "testing")
@@ -77,6 +91,14 @@ _DEFINING_MODULES = {
     "hookimpl": "registry.hookspecs",
     "load_model": "inference.loading",
     "run": "experiment.runner",
+    "compare": "evaluation.compare",
+    "score": "evaluation.score",
+    "predict": "commands.predict",
+    "export": "commands.export",
+    "list_plugins": "commands.plugins",
+    "init_dataset": "commands.datasets",
+    "check_dataset": "commands.datasets",
+    "synthesize_dataset": "commands.datasets",
 }
 
 

@@ -3,10 +3,12 @@
 import atexit
 import gc
 import io
+import logging
 import os
 import signal
 import sys
 import threading
+from typing import Annotated
 
 import typer
 
@@ -32,6 +34,31 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from harness.report.terminal import escape_text
+
+        print(f"Note: {escape_text(record.getMessage())}", file=sys.stderr)
+
+
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
+        from importlib.metadata import version
+
+        print(f"sed-harness {version('sed-harness')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _configure_logging(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    logger = logging.getLogger("harness")
+    logger.handlers, logger.propagate = [_NoteHandler()], False
 
 
 def _resend_dropped_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import harness
 from harness.cli import options
 from harness.errors import HarnessError
 
@@ -39,22 +40,9 @@ def init(
         typer.Option(metavar="FILE", help="An audio or label file to leave out. Repeatable."),
     ] = None,
 ) -> None:
-    """Inspect a directory, say what each file is taken for, and write its data set file."""
-    import yaml
-
-    from harness.data.sources.discovery import DatasetDiscovery
-    from harness.data.sources.loading import DATASET_FILENAME
-
-    out = out or directory / DATASET_FILENAME
-    if out.exists():
-        raise HarnessError(f"{out} exists already. Edit it, remove it, or choose another --out.")
-    base = out.resolve().parent
-    discovery = DatasetDiscovery(directory.resolve(), base, label_column, exclude or ())
-    config = discovery.config | ({"site_pattern": site_pattern} if site_pattern else {})
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=False)
-    base.mkdir(parents=True, exist_ok=True)
-    out.write_text(text, "utf-8")
-    print(f"{text}\n{discovery.format_roles()}")
+    """Write the data set file of a directory of recordings."""
+    out, roles = harness.init_dataset(**options.get_arguments(locals()))
+    print(f"{out.read_text('utf-8')}\n{roles}")
     print(f"Written to {out}. Read it through, then run: harness data check {out}")
 
 
@@ -66,13 +54,11 @@ def check(
         bool, typer.Option("--json", help="Print every recording's split and labels as JSON.")
     ] = False,
 ) -> None:
-    """Count a data set's hours and events, and list every problem."""
-    from harness.data.sources.loading import check_dataset
+    """Count hours and events, and list every problem."""
     from harness.data.summary import describe_dataset, format_dataset_summary
-    from harness.experiment.store import Store
 
-    dataset, diagnostics = check_dataset(data, Store.open(store).get_cache_path)
-    notes = [*diagnostics.skipped_clips, *diagnostics.notes]
+    result = harness.check_dataset(data, store=store)
+    dataset, notes = result.dataset, result.notes
     if dataset and as_json:
         print(json.dumps(describe_dataset(dataset, notes)))
         return
@@ -81,8 +67,8 @@ def check(
         _print_choices(dataset)
     for note in notes:
         print(f"Note: {note}", file=sys.stderr if as_json else sys.stdout)
-    if diagnostics.errors:
-        raise HarnessError("\n".join(diagnostics.errors))
+    if result.errors:
+        raise HarnessError("\n".join(result.errors))
     print("The data can be used.")
 
 
@@ -106,15 +92,13 @@ def synth(
     snr_db: Annotated[tuple[float, float], typer.Option(metavar="MIN MAX")] = (3, 25),
     longest_event: Annotated[float, typer.Option(metavar="SECONDS", min=0.01)] = 5,
     empty_share: Annotated[float, typer.Option(metavar="SHARE", min=0, max=1)] = 0.05,
-    rate: Annotated[int, typer.Option(metavar="HZ", min=1000, max=768_000)] = 16000,
+    sample_rate: Annotated[
+        int, typer.Option("--rate", metavar="HZ", min=1000, max=768_000)
+    ] = 16000,
     site_pattern: SitePattern = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
 ) -> None:
     """Mix a soundbank into strongly labelled clips."""
-    from harness.data.synthesis.mixing import MixtureConfig
-    from harness.data.synthesis.soundbank import synthesize_dataset
-
-    config = MixtureConfig(rate, seconds, events, snr_db, longest_event, empty_share)
-    for note in synthesize_dataset(bank, out, clips, config, backgrounds, site_pattern, seed):
+    for note in harness.synthesize_dataset(**options.get_arguments(locals())):
         print(f"Note: {note}")
     print(f"Train on it with: harness run best --data {out}")

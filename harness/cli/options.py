@@ -44,7 +44,12 @@ Plugins = Annotated[
     list[Path] | None, typer.Option("--plugins", metavar="FILE", help="A local file of plugins.")
 ]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace output that this command did not write.")
+    bool,
+    typer.Option("--overwrite", help="Replace files that an equivalent command did not write."),
+]
+Thresholds = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[CLASS=]T", help="The threshold of all classes, or of one. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -60,6 +65,30 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
         parsed.pop(key.strip(), None)  # overrides apply in command-line order
         parsed[key.strip()] = parse_yaml(value, f"--set {key}")
     return parsed
+
+
+def get_arguments(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Convert a command's `locals()` to the keyword arguments of its public function."""
+    arguments = {
+        name: value
+        for name, value in parameters.items()
+        if value is not None and name not in ("as_json", "per_class")  # these only affect printing
+    }
+    if "threshold" in arguments:
+        arguments["threshold"] = _parse_thresholds(arguments["threshold"])
+    return arguments
+
+
+def _parse_thresholds(texts: list[str]) -> dict[str, float]:
+    """Return the values of `--threshold` by class name, or by "" for all classes."""
+    thresholds = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        try:
+            thresholds[name] = float(number)
+        except ValueError:
+            raise HarnessError(f"--threshold {text}: '{number}' is not a number.") from None
+    return thresholds
 
 
 def parse_slurm(texts: list[str] | None) -> dict[str, str] | None:

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+import harness
 from harness.cli import options
-from harness.errors import HarnessError, format_suggestion
 
 
 def plugins(
@@ -13,21 +13,7 @@ def plugins(
     as_json: options.Json = False,
 ) -> None:
     """List the plugins with their options."""
-    from harness.registry import Registry
-    from harness.registry.hookspecs import KINDS
-
-    if kind is not None and kind not in KINDS:
-        raise HarnessError(f"There is no kind '{kind}'. {format_suggestion(kind, KINDS)}")
-    registry = Registry.discover(files or ())
-    listing = {
-        listed_kind: {
-            name: registry.describe(listed_kind, name)
-            for name in sorted(registry.registrations[listed_kind])
-        }
-        for listed_kind in ([kind] if kind else KINDS)
-    }
-    for package, failure in registry.failures.items():
-        typer.echo(f"{package} failed to load: {failure}", err=True)
+    listing = harness.list_plugins(kind, plugins=files or ())
     if as_json:
         print(json.dumps(listing, indent=2))
         return

@@ -1,6 +1,6 @@
 """Precision-recall curves from the validation split, and the thresholds chosen from them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Threshold = float | Mapping[str, float]
-"""One threshold for all classes, or thresholds by class name for some of them."""
+"""One threshold for all classes, or thresholds by class name, where "" means all other classes."""
 
 CURVE_THRESHOLDS = np.append(np.arange(1, 100) / 100, [0.995, 0.999])
 PRIOR_DETECTIONS = 10
@@ -136,16 +136,12 @@ def choose_operating_point(
 
     `default_thresholds` has every class of the model, in the order of `curves`.
     """
-    if isinstance(threshold, Mapping):
-        overrides = dict(threshold)
-    elif threshold is None:
-        overrides = {}
-    elif min_precision is None:
-        overrides = dict.fromkeys(default_thresholds, threshold)
-    else:
+    overrides = expand_threshold(threshold, default_thresholds)
+    has_common_value = "" in threshold if isinstance(threshold, Mapping) else threshold is not None
+    if has_common_value and min_precision is not None:
         raise HarnessError("Give a threshold for all classes or a minimum precision, not both.")
     selected = set(default_thresholds if classes is None else classes)
-    _validate_class_names([*overrides, *sorted(selected)], default_thresholds)
+    _validate_class_names(sorted(selected), default_thresholds)
     if not selected:
         raise HarnessError("`classes` must name at least one class.")
     for value in overrides.values():
@@ -155,8 +151,7 @@ def choose_operating_point(
         if curves is None:
             raise HarnessError(
                 "This model was saved without precision-recall curves, so a minimum precision "
-                "cannot be applied. Give a threshold instead, or, if sed-harness 0.1.0 trained "
-                "the model, run its recipe again."
+                "cannot be applied. Give a threshold instead, or run its recipe again."
             )
 
     thresholds, unreachable_classes = {}, []
@@ -173,12 +168,20 @@ def choose_operating_point(
     return OperatingPoint(thresholds, tuple(unreachable_classes))
 
 
-def _validate_class_names(names: Iterable[str], model_classes: Mapping[str, float]) -> None:
+def expand_threshold(threshold: Threshold | None, classes: Collection[str]) -> dict[str, float]:
+    """Return the value of each of `classes` that `threshold` applies to."""
+    if threshold is None:
+        return {}
+    values = dict(threshold) if isinstance(threshold, Mapping) else {"": threshold}
+    common_values = dict.fromkeys(classes, values.pop("")) if "" in values else {}
+    _validate_class_names(values, classes)
+    return common_values | values
+
+
+def _validate_class_names(names: Iterable[str], classes: Collection[str]) -> None:
     for name in names:
-        if name not in model_classes:
-            raise HarnessError(
-                f"The model has no class '{name}'. {format_suggestion(name, model_classes)}"
-            )
+        if name not in classes:
+            raise HarnessError(f"There is no class '{name}'. {format_suggestion(name, classes)}")
 
 
 def _validate_fraction(description: str, value: float) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import harness
-from harness import cli
 from harness.audio import AudioArray
 from harness.inference.serialization import save_model
 from harness.registry import Registry
@@ -48,7 +47,7 @@ def export(tmp_path_factory):
             detector = harness.load_model(model, "cpu")
             model = directory / "model"
             save_model(replace(detector, grid=replace(detector.grid, fixed_hop=True)), model)
-        cli.export.export(model, directory / "detector.onnx")
+        harness.export(model, directory / "detector.onnx")
         return model, directory / "detector.onnx"
 
     return export

@@ -1,12 +1,12 @@
 """The files that `harness predict` writes: events, frame scores and plots."""
 
 import shutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TextIO
 
 from harness.errors import HarnessError
 from harness.inference.base import BaseDetector
@@ -108,14 +108,17 @@ class PredictionOutputs:
                 paths += self._publish(Path(staging), stem.parent, key)
         return paths
 
-    def write_events(self, detections_by_name: Mapping[str, Sequence[Detection]]) -> None:
-        """Write one table for all recordings, or one annotation file for each."""
+    def write_events(
+        self, detections_by_name: Mapping[str, Sequence[Detection]], fallback: TextIO | None
+    ) -> None:
+        """Write one table, or an annotation file per recording; without `out`, to `fallback`."""
         groups: dict[tuple[Path, str] | None, dict[str, Sequence[Detection]]] = {}
         for name, detections in detections_by_name.items():
             groups.setdefault(self._get_events_target(name), {})[name] = detections
         for target, group in groups.items():
             if target is None:
-                write_detections(sys.stdout, group, self.output_format, self.detector)
+                if fallback:
+                    write_detections(fallback, group, self.output_format, self.detector)
                 continue
             with (
                 self.guard.write(*target) as temporary,
@@ -134,7 +137,7 @@ class PredictionOutputs:
         return hash_json([self.settings_key, self.output_format, arguments])
 
     def _get_events_target(self, name: str) -> tuple[Path, str] | None:
-        """Return the path and command key of a recording's events, or None for standard output."""
+        """Return the path and command key of a recording's events, or None without `out`."""
         if self.out is None:
             return None
         if self._is_out_directory:

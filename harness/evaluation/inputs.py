@@ -1,29 +1,30 @@
 """Read the labels and outputs that `score` and `compare` are given."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import numpy as np
 
 from harness import scoring, tables
-from harness.cli.scoring_options import print_note
-from harness.errors import HarnessError, format_suggestion, format_truncated_list
+from harness.errors import HarnessError, format_truncated_list
+from harness.inference.operating_points import Threshold, expand_threshold
 from harness.scoring import Events, FrameScores, Output, Truth
 from harness.scoring.files.output_files import detect_output_kind
 from harness.scoring.statistics.comparison import System
+from harness.storage.files import AnyPath
 from harness.tables.names import get_spelling_key
 
 _MIN_GROUP_COUNT = 10
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class TruthFiles:
     """The values of `--truth`, `--durations`, `--group-by`, `--class` and `--label-column`."""
 
-    path: Path
-    durations: Path | None = None
+    path: AnyPath
+    durations: AnyPath | None = None
     group_by: str | None = None
     classes: Sequence[str] | None = None
     label_column: str | None = None
@@ -53,7 +54,7 @@ class TruthFiles:
                 "filename, or an empty annotation file."
             )
         for note in notes:
-            print_note(note)
+            logger.warning(note)
         classes = list(dict.fromkeys([*truth.classes, *(self.classes or ())]))
         return OutputReader(truth.with_classes(classes), labels.names_clips)
 
@@ -75,7 +76,7 @@ class OutputReader:
     truth: Truth
     truth_names_clips: bool = True
 
-    def read_output(self, path: Path) -> Output:
+    def read_output(self, path: AnyPath) -> Output:
         """Read detections, operating points or frame scores, whichever `path` contains."""
         kind = detect_output_kind(path)
         if kind == "events":
@@ -84,10 +85,10 @@ class OutputReader:
             return Output(operating_points=scoring.read_operating_points(path))
         return self.read_scores(path)
 
-    def read_events(self, path: Path) -> Events:
+    def read_events(self, path: AnyPath) -> Events:
         detections = tables.read_detections(path, clips=self.truth.clips)
         for note in detections.notes:
-            print_note(note)
+            logger.warning(note)
         events = detections.events
         if events is None and self.truth.has_times:
             raise HarnessError(f"{path} has only tags, but the labels have event times.")
@@ -97,7 +98,7 @@ class OutputReader:
             return replace(events, clips=self.truth.clips)
         return events
 
-    def read_scores(self, directory: Path) -> Output:
+    def read_scores(self, directory: AnyPath) -> Output:
         """Read frame scores, with the thresholds that `predict` recorded beside them."""
         scores = scoring.read_scores(directory)
         if self._is_single_pair(scores.clips, names_clips=True):
@@ -109,35 +110,24 @@ class OutputReader:
         return len(clips) == len(self.truth.clips) == 1 and not is_named
 
 
-def apply_overlap_option(system: System, keep_overlaps: bool) -> System:
-    """Return `system` with its overlapping labels unmerged if `keep_overlaps` is set."""
-    if not keep_overlaps:
-        return system
-    if any(truth.is_premerged for truth, _ in system):
-        raise HarnessError(
-            "--keep-overlaps: this run was saved by release 0.1.0, which kept only the merged "
-            "labels. Use `harness score MODEL --data DATA --keep-overlaps`."
-        )
-    return [(truth.replace(merge_overlaps=False), output) for truth, output in system]
-
-
-def apply_thresholds(output: Output, texts: Sequence[str] | None) -> Output:
-    """Return `output` with the thresholds of `--threshold [CLASS=]NUMBER` in place of its own."""
-    if not texts or output.scores is None:
-        return output
-    classes, overrides = output.scores.classes, {}
-    for text in texts:
-        name, _, number = text.rpartition("=")
-        if name and name not in classes:
-            suggestion = format_suggestion(name, classes)
-            raise HarnessError(f"--threshold {text}: no class '{name}'. {suggestion}")
-        try:
-            overrides[name] = float(number)
-        except ValueError:
-            raise HarnessError(f"--threshold {text}: '{number}' is not a number.") from None
-    defaults = np.full(len(classes), overrides[""]) if "" in overrides else output.thresholds
-    thresholds = [overrides.get(name, defaults[index]) for index, name in enumerate(classes)]
-    return Output(output.scores, thresholds, output.given_events, output.given_points)
+def align_system(system: System, keep_overlaps: bool, threshold: Threshold | None = None) -> System:
+    """Return `system` aligned, with `threshold` applied and, if requested, its labels unmerged."""
+    aligned = []
+    for truth, output in system:
+        if keep_overlaps:
+            if truth.merges and len(truth.unmerged_events) == len(truth.events):
+                raise HarnessError(
+                    "--keep-overlaps: this run saved only the merged labels. "
+                    "Use `harness score MODEL --data DATA --keep-overlaps`."
+                )
+            truth = truth.replace(merge_overlaps=False)
+        if output.scores is not None:
+            values = dict(zip(output.scores.classes, output.thresholds, strict=True))
+            values |= expand_threshold(threshold, output.scores.classes)
+            thresholds = list(values.values())
+            output = Output(output.scores, thresholds, output.given_events, output.given_points)
+        aligned.append(scoring.align_output(truth, output))
+    return aligned
 
 
 def _list_label_warnings(truth: Truth) -> list[str]:

@@ -1,67 +1,30 @@
-"""Format and save what `score` and `compare` computed."""
+"""Counts, warnings, plots and verdict tables of a scored system."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from harness.cli.scoring_options import print_note
 from harness.errors import HarnessError, format_truncated_list
-from harness.report.count_tables import build_count_rows
-from harness.report.terminal import align_columns, escape_text
-from harness.scoring import CountMetric, Metric, Output, Truth, align_output, summarize_counts
+from harness.scoring import CountMetric, Metric, Output, Truth, summarize_counts
 from harness.scoring.analysis.counts import CountSummary, average_summaries
 from harness.scoring.analysis.verdicts import compute_verdicts
 from harness.scoring.evaluation import add_default_criteria
 from harness.scoring.statistics.comparison import System
 
-_MAX_LISTED_CLASSES = 50
+logger = logging.getLogger(__name__)
 
 
 def count_system(system: System, metrics: Mapping[str, Metric] | None) -> dict[str, CountSummary]:
-    """Return the mean counts under the criteria among `metrics`, or else the default criteria."""
+    """Return an aligned system's mean counts under the criteria of `metrics`, or the defaults."""
     if not any(isinstance(metric, CountMetric) for metric in (metrics or {}).values()):
         metrics = None
     metrics = metrics or add_default_criteria({})
-    summaries = average_summaries([summarize_counts(*align_output(*p), metrics) for p in system])
+    summaries = average_summaries([summarize_counts(*pair, metrics) for pair in system])
     if not summaries:
         raise HarnessError("--counts needs events or scores, not only operating points.")
     return summaries
-
-
-def format_interval(bounds: tuple[float, float] | None, sign: str = "") -> str:
-    return "" if bounds is None else f"[{bounds[0]:{sign}.4f}, {bounds[1]:{sign}.4f}]"
-
-
-def format_per_class(columns: Mapping[str, Mapping[str, float]], sign: str = "") -> str:
-    """Return a table with a row per class, from `{metric: {class: value}}`."""
-    rows = [
-        [name, *(f"{c[name]:{sign}.4f}" if name in c else "" for c in columns.values())]
-        for name in sorted(set().union(*columns.values()))
-    ]
-    return align_columns([["class", *columns], *rows])
-
-
-def format_counts(summaries: Mapping[str, CountSummary], prefix: str = "") -> list[str]:
-    """Return one titled table for each distinct criterion."""
-    by_criterion = {summary["criterion"]: summary for summary in summaries.values()}
-    return [
-        f"{prefix}Matching {criterion}\n{align_columns(build_count_rows(summary))}"
-        for criterion, summary in by_criterion.items()
-    ]
-
-
-def print_tables(tables: Iterable[str], truths: Iterable[Truth], *, as_json: bool) -> None:
-    """Print `tables`, then the classes that are in no average; `as_json` makes that a note."""
-    print("\n\n".join(tables))
-    names = sorted({name for truth in truths for name in truth.list_unlabelled_classes()})
-    if names:
-        listed_names = format_truncated_list(names, _MAX_LISTED_CLASSES)
-        footer = f"Without labelled events, so in no macro average: {listed_names}."
-        if as_json:
-            print_note(footer)
-        else:
-            print(f"\n{escape_text(footer)}")
 
 
 def list_warnings(truth: Truth, output: Output) -> list[str]:
@@ -95,7 +58,7 @@ def save_plots(directory: Path, truth: Truth, output: Output, criterion: CountMe
     directory.mkdir(parents=True, exist_ok=True)
     for stem, figure in figures.items():
         save_png(figure, directory / f"{stem}.png")
-    print_note(f"Saved {', '.join(f'{stem}.png' for stem in figures)} in {directory}.")
+    logger.warning(f"Saved {', '.join(f'{stem}.png' for stem in figures)} in {directory}.")
 
 
 def save_verdicts(
@@ -103,7 +66,6 @@ def save_verdicts(
     truth: Truth,
     output: Output,
     criterion: CountMetric,
-    *,
     max_frequency: float,
     clip_origins: Mapping[str, tuple[str, float]],
     overwrite: bool,
@@ -125,4 +87,4 @@ def save_verdicts(
     for name, text in files.items():
         with guard.write(directory / name, command_key) as path:
             path.write_text(text, "utf-8", newline="")
-    print_note(f"Saved {table_name} and {len(files) - 1} Raven tables in {directory}.")
+    logger.warning(f"Saved {table_name} and {len(files) - 1} Raven tables in {directory}.")

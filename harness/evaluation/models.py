@@ -1,22 +1,23 @@
 """Run a saved model on labelled audio, for `harness score MODEL`."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.audio import AudioFile, find_audio
-from harness.cli.scoring_inputs import TruthFiles
-from harness.cli.scoring_options import print_note
 from harness.data.dataset import Split
+from harness.data.sources.loading import load_dataset
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
+from harness.evaluation.inputs import TruthFiles
 from harness.inference.base import BaseDetector
 from harness.scoring import FrameScores, Output, Truth
 from harness.tables.names import find_clips
 
+logger = logging.getLogger(__name__)
+
 
 def load_split(data: Path, name: str | None) -> Split:
     """Return the test set or `select` split `name` of a data set; by default its first test set."""
-    from harness.data.sources.loading import load_dataset
-
     dataset, _ = load_dataset(data)
     splits = {**dataset.tests, dataset.select.name: dataset.select}
     name = name or next(iter(splits))
@@ -25,7 +26,9 @@ def load_split(data: Path, name: str | None) -> Split:
     split = splits[name]
     if split.missing:
         total_count = len(split) + len(split.missing)
-        print_note(f"Partial test set: {name} has audio for {len(split)} of {total_count} clips.")
+        logger.warning(
+            f"Partial test set: {name} has audio for {len(split)} of {total_count} clips."
+        )
     return split
 
 
@@ -46,7 +49,7 @@ def load_labelled_audio(path: Path, truth_files: TruthFiles) -> tuple[Truth, dic
             f"clips: {format_truncated_list(missing)}."
         )
     if len(files) > len(truth.clips):
-        print_note(
+        logger.warning(
             f"{len(files) - len(truth.clips)} files of {path} have no labels, and do not count."
         )
     audio = {clip: AudioFile.open(paths[i]) for clip, i in zip(truth.clips, indices, strict=True)}
@@ -59,7 +62,7 @@ def load_labelled_audio(path: Path, truth_files: TruthFiles) -> tuple[Truth, dic
 def predict_clips(detector: BaseDetector, audio: Mapping[str, AudioFile]) -> Output:
     """Return the decoded frame scores of each clip, with the model's thresholds."""
     if detector.metadata.get("demo_data"):
-        print_note("This model was trained on demo data.")
+        logger.warning("This model was trained on demo data.")
     values, boundaries = [], []
     for _, raw in detector.run(enumerate(audio.values())):
         values.append(detector.decoder.process(raw))

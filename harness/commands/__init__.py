@@ -1,0 +1,1 @@
+"""The functions behind `harness predict`, `export`, `data` and `plugins`."""

@@ -1,0 +1,1 @@
+"""Score and compare files, runs and saved models. Only a saved model imports torch."""
