@@ -66,14 +66,14 @@ class JobGraphBuilder:
     def build_rows(self) -> list[RowPlan]:
         for name in self.recipe.stages:  # a stage that no row needs is validated too
             self._build_stage(name, self.seeds[0], "stages")
-        metrics = self.resolver.metrics()
+        metrics = self.resolver.resolve_metrics()
         names = [row.name for row in self.recipe.rows]
         row_plans = []
         for index, row in enumerate(self.recipe.rows):
             key = f"table.{index}"
             if names.index(row.name) != index:
-                problem = f"an earlier row is named '{row.name}'."
-                raise self.reader.make_error(f"{key}.name", problem)
+                error_message = f"an earlier row is named '{row.name}'."
+                raise self.reader.make_error(f"{key}.name", error_message)
             models_by_seed = [self._add_row_models(row, seed, key) for seed in self.seeds]
             scores = {
                 name: [self._add_score_jobs(models, split, metrics) for models in models_by_seed]
@@ -113,14 +113,16 @@ class JobGraphBuilder:
                 "Remove one `teacher`, `start` or `members` reference.",
             )
         if len(self._stage_stack) >= MAX_STAGE_DEPTH:
-            problem = f"the chain of dependencies exceeds the limit of {MAX_STAGE_DEPTH} stages."
-            raise self.reader.make_error(key, problem)
+            error_message = (
+                f"the chain of dependencies exceeds the limit of {MAX_STAGE_DEPTH} stages."
+            )
+            raise self.reader.make_error(key, error_message)
 
     def _build_single_result(self, name: str, seed: int, key: str) -> StageResult:
         first, *others = self._build_stage(name, seed, key)
         if others:
-            problem = f"'{name}' is a sweep; name an ensemble of it instead."
-            raise self.reader.make_error(key, problem)
+            error_message = f"'{name}' is a sweep; name an ensemble of it instead."
+            raise self.reader.make_error(key, error_message)
         return first
 
     def _filter_results(
@@ -132,8 +134,8 @@ class JobGraphBuilder:
             trials = [result.members[0] for result in results if not result.ensembler]
             swept_keys = {name for trial in trials for name in trial.swept}
             if swept_key not in swept_keys:
-                problem = f"it is not swept. {format_suggestion(swept_key, swept_keys)}"
-                raise self.reader.make_error(where_key, problem)
+                error_message = f"it is not swept. {format_suggestion(swept_key, swept_keys)}"
+                raise self.reader.make_error(where_key, error_message)
             allowed = requested if isinstance(requested, list) else [requested]
             results = [r for r in results if r.members[0].swept.get(swept_key) in allowed]
             if not results:
@@ -156,8 +158,8 @@ class JobGraphBuilder:
         names_by_grid = {member.job.grid: member.job.display_name for member in members}
         if len(names_by_grid) > 1:
             grids = "; ".join(f"'{n}' has {_format_grid(g)}" for g, n in names_by_grid.items())
-            problem = f"ensemble members must share one time grid: {grids}."
-            raise self.reader.make_error(members_key, problem)
+            error_message = f"ensemble members must share one time grid: {grids}."
+            raise self.reader.make_error(members_key, error_message)
         with self.reader.prefix_errors(f"{key}.ensembler"):  # a dry run: are there enough members?
             select_members(self.registry, ensembler, members, [0.0] * len(members))
         decoder = self.reader.resolve_decoder(stage.decoder, key)

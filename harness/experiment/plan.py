@@ -19,7 +19,7 @@ from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
 from harness.experiment.auto_configuration import configure_recipe
 from harness.experiment.job_graph import JobGraphBuilder, RowPlan
-from harness.experiment.jobs.base import Job
+from harness.experiment.jobs.base import Job, list_source_files
 from harness.experiment.jobs.train import CHECKPOINT_FILENAME, TrainJob
 from harness.experiment.store import Store
 from harness.experiment.training_config import TrainingConfigResolver
@@ -29,7 +29,7 @@ from harness.recipe.scales import SCALES, Scale
 from harness.recipe.schema import MAX_SEEDS, Recipe, is_ensemble_stage
 from harness.recipe.stages import StageReader
 from harness.registry import PluginSpec
-from harness.registry.source_hashing import hash_module_source
+from harness.registry.source_hashing import get_library_versions, hash_source_files
 from harness.runtime import list_devices, resolve_precision
 from harness.storage.files import AnyPath
 from harness.storage.hashing import hash_json
@@ -199,9 +199,9 @@ def _choose_scale(request: RunOptions, loader: RecipeLoader, has_gpu: bool) -> S
 
 
 def _build_demo_data(store: Store) -> Path:
-    return store.build(
-        f"demo-{hash_module_source(write_demo.__module__)}", "demo data", {}, write_demo
-    )
+    source_hash = hash_source_files(list_source_files("audio", "data/synthesis", "tables"))
+    key = f"demo-{hash_json([source_hash, get_library_versions(['numpy'])])}"
+    return store.build(key, "demo data", {}, write_demo)
 
 
 def _get_start_overrides(model_directory: Path, file: RecipeFile) -> dict[str, Any]:

@@ -91,7 +91,9 @@ def collect_results(plan: Plan, *, confidential: bool = False) -> Results:
             "confidential": confidential,
             "caveats": list_caveats(plan, confidential=confidential),
             "seeds": list(plan.seeds),
-            "metrics": {key: spec.to_json() for key, spec in plan.resolver.metrics().items()},
+            "metrics": {
+                key: spec.to_json() for key, spec in plan.resolver.resolve_metrics().items()
+            },
             "shown": recipe.shown,
             "published_on": recipe.published_on,
             "rows": rows,

@@ -28,7 +28,7 @@ class TrainingConfigResolver:
         self.recipe, self.scale, self.registry = reader.recipe, reader.scale, reader.registry
         self._networks: dict[str, tuple[FeatureModel, TimeGrid]] = {}
 
-    def metrics(self) -> dict[str, PluginSpec]:
+    def resolve_metrics(self) -> dict[str, PluginSpec]:
         """Return the recipe's metrics, plus the tagging metrics if a test set has only tags."""
         has_events = [split.has_events for split in self.data.tests.values()]
         default_names = schema.DEFAULT_EVENT_METRICS if any(has_events) else ()
@@ -37,8 +37,8 @@ class TrainingConfigResolver:
             configs = {name: {"name": name} for name in schema.DEFAULT_TAG_METRICS} | configs
         for key in self.recipe.shown:
             if key not in configs:
-                problem = f"no metric '{key}'. {format_suggestion(key, configs)}"
-                raise self.reader.make_error("shown", problem)
+                error_message = f"no metric '{key}'. {format_suggestion(key, configs)}"
+                raise self.reader.make_error("shown", error_message)
         return {
             key: self.reader.resolve_plugin("metrics", config, f"metrics.{key}")
             for key, config in configs.items()
@@ -74,8 +74,10 @@ class TrainingConfigResolver:
         config = self.recipe.select.metric or {"name": default_names[0]}
         spec = self.reader.resolve_plugin("metrics", config, "select.metric")
         if getattr(self.registry.build(spec), "lower_is_better", False):
-            problem = f"'{spec.name}' is better when lower; use one that is better when higher."
-            raise self.reader.make_error("select.metric", problem)
+            error_message = (
+                f"'{spec.name}' is better when lower; use one that is better when higher."
+            )
+            raise self.reader.make_error("select.metric", error_message)
         return spec
 
     def get_network(
@@ -106,8 +108,10 @@ class TrainingConfigResolver:
         present = {name: count for name, count in requested.items() if name in self.data.training}
         splits_with_targets = [n for n in present if n != "unlabeled" or trial.stage.teacher]
         if not splits_with_targets:
-            problem = f"it draws no labelled clips; the data has {', '.join(self.data.training)}."
-            raise self.reader.make_error(f"{trial.key}.batch", problem)
+            error_message = (
+                f"it draws no labelled clips; the data has {', '.join(self.data.training)}."
+            )
+            raise self.reader.make_error(f"{trial.key}.batch", error_message)
         factor = self.scale.batch_factor * sum(requested.values()) / sum(present.values())
         return {name: max(1, round(count * factor)) for name, count in present.items()}
 

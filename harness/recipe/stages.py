@@ -58,8 +58,8 @@ class StageReader:
         self.file, self.recipe, self.scale = file, file.recipe, scale
         self.registry = Registry.discover(file.plugin_files)
 
-    def make_error(self, key: str, problem: str) -> HarnessError:
-        return HarnessError(f"{self.file.path}: {key}: {problem}")
+    def make_error(self, key: str, error_message: str) -> HarnessError:
+        return HarnessError(f"{self.file.path}: {key}: {error_message}")
 
     def make_job_limit_error(self, key: str) -> HarnessError:
         return self.make_error(key, f"the number of jobs exceeds the limit of {MAX_JOBS:,}.")
@@ -70,7 +70,7 @@ class StageReader:
         try:
             yield
         except OptionError as error:
-            raise self.make_error(f"{key}.{error.key}", error.problem) from None
+            raise self.make_error(f"{key}.{error.key}", error.error_message) from None
         except HarnessError as error:
             raise self.make_error(key, str(error)) from None
 
@@ -140,8 +140,10 @@ class StageReader:
         for name, config in stage.extra_features.items():
             key = f"{trial.key}.extra_features.{name}"
             if name == MAIN_FEATURES:
-                problem = f"the name '{name}' is reserved for the stage's `features`; rename it."
-                raise self.make_error(key, problem)
+                error_message = (
+                    f"the name '{name}' is reserved for the stage's `features`; rename it."
+                )
+                raise self.make_error(key, error_message)
             features[name] = self.resolve_plugin("features", config, key)
         return features
 
@@ -164,8 +166,8 @@ class StageReader:
         trainer_name = plugins.trainer.name
         factory = self.registry.factory("trainers", trainer_name)
         if getattr(factory, "needs_teacher", False) and trial.stage.teacher is None:
-            problem = f"the trainer '{trainer_name}' needs a teacher."
-            raise self.make_error(f"{trial.key}.teacher", problem)
+            error_message = f"the trainer '{trainer_name}' needs a teacher."
+            raise self.make_error(f"{trial.key}.teacher", error_message)
         for list_name in ("student_noise", "teacher_noise"):
             key = f"{trial.key}.{list_name}"
             for spec in plugins.augment[list_name]:
@@ -176,8 +178,10 @@ class StageReader:
                         f"as 'mean_teacher'; got '{trainer_name}'. Move its entries to `augment`.",
                     )
                 if self.registry.build(spec).moves_targets:
-                    problem = f"'{spec.name}' moves the targets, so it belongs under `augment`."
-                    raise self.make_error(key, problem)
+                    error_message = (
+                        f"'{spec.name}' moves the targets, so it belongs under `augment`."
+                    )
+                    raise self.make_error(key, error_message)
 
     def validate_recipe(self) -> None:
         """Raise the first error that can be found in the recipe without the data."""

@@ -27,12 +27,12 @@ class NestedPlugin:
 class OptionError(HarnessError):
     """An invalid option value. A recipe prefixes `key` with the dotted path of the plugin."""
 
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(key, problem)
-        self.key, self.problem = key, problem
+    def __init__(self, key: str, error_message: str) -> None:
+        super().__init__(key, error_message)
+        self.key, self.error_message = key, error_message
 
     def __str__(self) -> str:
-        return f"{self.key}: {self.problem}"
+        return f"{self.key}: {self.error_message}"
 
 
 @dataclass(frozen=True)

@@ -101,8 +101,8 @@ class Registry:
         try:
             return resolve_name(factory) if isinstance(factory, str) else factory
         except Exception as error:
-            problem = f"'{name}' of {registrations[0].package} failed to load ({error})."
-            raise OptionError("name", problem) from error
+            error_message = f"'{name}' of {registrations[0].package} failed to load ({error})."
+            raise OptionError("name", error_message) from error
 
     def resolve(
         self, kind: str, name: str, options: Mapping[str, Any], scale: str | None = None
@@ -125,7 +125,7 @@ class Registry:
         try:
             spec = self.resolve(option.nested_kind, name, options, scale)
         except OptionError as error:
-            raise OptionError(f"{option.name}.{error.key}", error.problem) from None
+            raise OptionError(f"{option.name}.{error.key}", error.error_message) from None
         return {"name": spec.name, **spec.options}
 
     def get_nested_specs(self, spec: PluginSpec) -> list[PluginSpec]:
@@ -158,7 +158,7 @@ class Registry:
         try:
             factory = self.factory(kind, name)
         except OptionError as error:
-            return {"package": package, "error": error.problem}
+            return {"package": package, "error": error.error_message}
         by_scale = getattr(factory, "scale_defaults", {})
         options: dict[str, dict[str, Any]] = {}
         for key, option in get_options(factory).items():

@@ -1,9 +1,9 @@
 """Hashes of source code, and library versions: the parts of a cache key."""
 
-import ast
 import platform
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -18,7 +18,10 @@ COMPUTE_LIBRARIES = ("torch", "numpy", "numba", "soundfile", "soxr", "av")
 
 # A job's own key covers the harness and `COMPUTE_LIBRARIES`. The rest only check or register.
 _IGNORED_IMPORTS = {"harness", *COMPUTE_LIBRARIES, "pydantic", "pluggy", "typing_extensions"}
-_DYNAMIC_IMPORT_MODULES = {"importlib", "pkgutil", "runpy"}
+_DYNAMIC_IMPORT_PATTERN = re.compile(r"\b(importlib|pkgutil|runpy|__import__)\b")
+_IMPORT_PATTERN = re.compile(
+    r"(?:^|[:;])[ \t]*(?:from\s+(\S+)\s+)?import\b\s*(\([^)]*\)|(?:\\\n|[^#;\n])*)", re.MULTILINE
+)
 
 
 def get_library_versions(names: Iterable[str] = ()) -> dict[str, str]:
@@ -62,81 +65,62 @@ def hash_plugin_source(factory: Callable[..., Any]) -> str:
 
 @cache
 def hash_module_source(module_name: str) -> str:
-    """Hash the files and the library versions that an imported module depends on.
+    """Hash a module's whole package, the local packages that it imports, and library versions.
 
-    The files are the module, the local modules that it imports recursively, and all other files
-    of their packages. The exception is a module in a subpackage named after a plugin kind, such
-    as `decoders`: it counts only if it is imported, or if any import is dynamic.
+    A module in a subpackage named after a plugin kind, such as `decoders`, is another plugin's
+    unless an import statement names it, or an import is dynamic.
     """
     module_path = Path(sys.modules[module_name].__file__ or "")
-    own_name = module_name.partition(".")[0]
-    files, top_names = _follow_imports(module_path, own_name)
-    has_dynamic_imports = bool(top_names & _DYNAMIC_IMPORT_MODULES)
-    if has_dynamic_imports:
-        files.update(module_path.parent.glob("*.py"))
-    for top_name in filter(_is_local_import, top_names):
-        for root in _find_module_locations(top_name):
-            if (root / "__init__.py").is_file():
-                files.update(
-                    path
-                    for path in list_package_files(root)
-                    if has_dynamic_imports or not _is_plugin_module(path, root)
-                )
+    top_names = {module_name.partition(".")[0]}
+    used_paths, pending_paths, covered_paths = set(), {module_path}, set()
+    while pending_paths:
+        path = pending_paths.pop()
+        used_paths.add(path)
+        words, imported_names, is_dynamic = _scan_imports(path)
+        top_names |= imported_names
+        if is_dynamic:
+            covered_paths.update(module_path.parent.glob("*.py"))
+        for top_name in filter(_is_local_import, top_names):
+            for file, is_plugin in _list_local_files(top_name, module_path.parent).items():
+                if is_dynamic or not is_plugin:
+                    covered_paths.add(file)
+                name = file.parent.name if file.stem == "__init__" else file.stem
+                is_in_scope = file.parent == path.parent or file.parent.name in words
+                if file.suffix == ".py" and name in words and (is_in_scope or not is_plugin):
+                    pending_paths |= {file} - used_paths
     libraries = filter(_is_library, top_names - _IGNORED_IMPORTS)
     versions = {name: _get_import_versions(name) for name in libraries}
-    return hash_json([hash_source_files(files), versions])
-
-
-def _follow_imports(module_path: Path, own_name: str) -> tuple[set[Path], set[str]]:
-    """Return the local files that `module_path` imports, and all imported top-level names."""
-    files, pending, top_names = {module_path}, [module_path], {own_name}
-    while pending:
-        path = pending.pop()
-        for level, parts in _parse_imports(path):
-            if level:
-                bases = [path.parents[level - 1]]
-            else:
-                top_name, *parts = parts
-                top_names.add(top_name)
-                if top_name != own_name and not _is_local_import(top_name):
-                    continue
-                # A helper that the plugin imports lazily may not be on `sys.path` yet.
-                bases = _find_module_locations(top_name) or [module_path.with_name(top_name)]
-            new_files = {file for base in bases for file in _find_module_files(base, parts)} - files
-            files |= new_files
-            pending += new_files
-    return files, top_names
-
-
-def _is_plugin_module(path: Path, package_root: Path) -> bool:
-    is_module = path.suffix == ".py" and path.name != "__init__.py"
-    return is_module and path.relative_to(package_root).parts[0] in KINDS
+    return hash_json([hash_source_files(used_paths | covered_paths), versions])
 
 
 @cache
-def _parse_imports(path: Path) -> list[tuple[int, list[str]]]:
-    """Return the relative level and the dotted parts of each name that the file imports."""
-    imports = []
-    for node in _walk_runtime_nodes(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            imports += [(0, alias.name.split(".")) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            parts = node.module.split(".") if node.module else []
-            imports += [(node.level, parts)]
-            imports += [(node.level, [*parts, alias.name]) for alias in node.names]
-        elif isinstance(node, ast.Name) and node.id == "__import__":
-            imports.append((0, ["importlib"]))
-    return imports
+def _scan_imports(path: Path) -> tuple[set[str], set[str], bool]:
+    """Return the words and top-level names in a file's imports, and whether any is dynamic."""
+    source = path.read_text(encoding="utf-8", errors="replace")
+    words, top_names = set(), set()
+    for module, names in _IMPORT_PATTERN.findall(source):
+        words.update(re.findall(r"\w+", f"{module} {names}"))
+        top_names.update(re.findall(r"(?:^|,)[\s\\]*(\w+)", module or names))
+    return words, top_names, bool(_DYNAMIC_IMPORT_PATTERN.search(source))
 
 
-def _walk_runtime_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """Like `ast.walk`, but skip the body of `if TYPE_CHECKING`."""
-    yield node
-    children: Iterable[ast.AST] = ast.iter_child_nodes(node)
-    if isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING":
-        children = node.orelse
-    for child in children:
-        yield from _walk_runtime_nodes(child)
+@cache
+def _list_local_files(top_name: str, plugin_directory: Path) -> dict[Path, bool]:
+    """Map each file of a top-level module or package to whether it is in a plugin kind's directory.
+
+    A helper that a plugin imports lazily may be in `plugin_directory` and not yet on `sys.path`.
+    """
+    files = {}
+    helper_paths = [plugin_directory / top_name, plugin_directory / f"{top_name}.py"]
+    for root in _find_module_locations(top_name) or helper_paths:
+        if root.is_file():
+            files[root] = False
+        # A directory without `__init__.py` may be a whole project, with its data and outputs.
+        paths = list_package_files(root) if (root / "__init__.py").is_file() else root.rglob("*.py")
+        for path in paths:
+            is_module = path.suffix == ".py" and path.stem != "__init__"
+            files[path] = is_module and path.relative_to(root).parts[0] in KINDS
+    return files
 
 
 def _find_module_locations(top_name: str) -> list[Path]:
@@ -148,12 +132,6 @@ def _find_module_locations(top_name: str) -> list[Path]:
     if spec and spec.submodule_search_locations:
         return [Path(location) for location in spec.submodule_search_locations]
     return [Path(spec.origin)] if spec and spec.origin and spec.has_location else []
-
-
-def _find_module_files(base: Path, parts: list[str]) -> list[Path]:
-    target = base.joinpath(*parts)
-    candidates = (target.with_suffix(".py"), target / "__init__.py")
-    return [path for path in candidates if path.is_file()]
 
 
 @cache

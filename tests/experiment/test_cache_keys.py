@@ -29,6 +29,12 @@ PENDING_KINDS_BY_EDITED_FILE = {
     "harness_plugins/models/crnn.py": ALL_BUT_FEATURES,
     "harness_plugins/optimisers/adam.py": ALL_BUT_FEATURES,
     "harness/experiment/jobs/score.py": ["score"],
+    "harness/scoring/metrics/collar_based.py": ALL_BUT_FEATURES,
+    "harness_plugins/decoders/batched.py": ALL_BUT_FEATURES,
+    "harness/tables/parsing/delimited.py": [],
+    "harness/data/sources/loading.py": [],
+    "harness/inference/outputs/__init__.py": [],
+    "harness/inference/onnx/export.py": [],
     "harness/report/page.py": [],
     "harness/report/page.html.jinja": [],
     "harness/experiment/slurm.py": [],
@@ -75,7 +81,7 @@ def test_source_edit_invalidates_only_jobs_that_run_it(completed_run, data, tmp_
 def test_cache_key_covers_every_source_file_that_job_executes(data, tmp_path):
     plan = make_tiny_plan(data, tmp_path, tmp_path / "store", max_steps=1)
     bookkeeping_names = {"worker.py", "store.py", "locks.py"}
-    filenames = set()
+    filenames, uncovered_names = set(), {kind: set() for kind in ALL_KINDS}
 
     def record_call(frame, event, argument):
         if frame.f_code.co_flags & 1:  # a function, not a module or class body being imported
@@ -91,8 +97,14 @@ def test_cache_key_covers_every_source_file_that_job_executes(data, tmp_path):
             sys.settrace(previous_trace)
         paths = {Path(name) for name in filenames}
         executed = {path for path in paths if path.is_relative_to(base.PACKAGE_DIRECTORY)}
-        uncovered = executed - set(base.list_job_source_files(type(job)))
-        assert {path.name for path in uncovered} == bookkeeping_names, job.kind
+        uncovered = executed - set(base.list_job_source_files(job.kind))
+        uncovered_names[job.kind] |= {path.name for path in uncovered}
+    assert uncovered_names == dict.fromkeys(ALL_KINDS, bookkeeping_names)
+
+
+def test_source_patterns_match_files():
+    for patterns in base._COMMON_SOURCES, *base._SOURCES_BY_KIND.values():
+        assert [pattern for pattern in patterns if not base.list_source_files(pattern)] == []
 
 
 PACKAGE_FILES = {
@@ -123,6 +135,8 @@ def hash_package(tmp_path, monkeypatch):
 
     def hash_package():
         source_hashing._hash_source_file.cache_clear()
+        source_hashing._scan_imports.cache_clear()
+        source_hashing._list_local_files.cache_clear()
         source_hashing.hash_module_source.cache_clear()
         return source_hashing.hash_plugin_source(build)
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 
 import harness
+from harness.data.dataset import Split
 from harness.experiment.store import Store
 from harness.inference.detector import Detector
 from harness.inference.serialization import load_model
@@ -25,22 +26,43 @@ from harness.training.loop import ProgressCallback
 
 PACKAGE_DIRECTORY = Path(harness.__file__).parent
 
-# Cache keys cover every module of the package that is not listed here, so that a new one counts.
-# These plan, schedule and present jobs. What they decide reaches a key through `Job.settings`.
-_ORCHESTRATION_MODULES = (
-    "__main__",
-    "cli",
-    "experiment",
-    "formatting",
-    "recipe",
-    "report",
-    "testing",
+# The source that each kind of job runs, as glob patterns; a directory stands for all its files.
+# Label parsers, data set loading and recipes reach a key only through the values that they give.
+_COMMON_SOURCES = (
+    "audio",
+    "contracts",
+    "data/dataset.py",
+    "data/windows",
+    "experiment/jobs/base.py",
+    "experiment/jobs/features.py",
+    "layers",
+    "registry",
+    "runtime.py",
+    "storage/files.py",
+    "storage/hashing.py",
 )
-_UNUSED_MODULES_BY_KIND = {
-    "features": ("decoding", "inference", "scoring", "tables", "training"),
-    "label": ("training",),
-    "model": ("training",),
-    "score": ("training",),
+_DETECTOR_SOURCES = ("decoding.py", "inference/*.py")
+_METRIC_SOURCES = (
+    "scoring/*.py",
+    "scoring/analysis",
+    "scoring/metrics",
+    "scoring/statistics",
+    "tables/events.py",
+    "tables/names.py",
+)
+_SOURCES_BY_KIND = {
+    "features": (),
+    "label": (*_DETECTOR_SOURCES, "experiment/jobs/pseudo_label.py"),
+    "train": (
+        *_DETECTOR_SOURCES,
+        *_METRIC_SOURCES,
+        "data/splits/holdout.py",
+        "experiment/jobs/pseudo_label.py",
+        "experiment/jobs/train.py",
+        "training",
+    ),
+    "model": (*_DETECTOR_SOURCES, *_METRIC_SOURCES, "experiment/jobs/finalize.py"),
+    "score": (*_DETECTOR_SOURCES, *_METRIC_SOURCES, "experiment/jobs/score.py", "scoring/files"),
 }
 
 
@@ -69,7 +91,7 @@ class Job(ABC):
         """The jobs whose store entries `run` reads."""
 
     @abstractmethod
-    def settings(self) -> Mapping[str, Any]:
+    def get_cache_key_fields(self) -> Mapping[str, Any]:
         """Return the options, data hashes and plugin hashes that determine the job's output."""
 
     @abstractmethod
@@ -79,9 +101,9 @@ class Job(ABC):
     @cached_property
     def cache_key_fields(self) -> dict[str, Any]:
         return {
-            **self.settings(),
+            **self.get_cache_key_fields(),
             "inputs": [job.key for job in self.inputs],
-            "harness": _hash_job_source(type(self)),
+            "harness": _hash_job_source(self.kind),
             "libraries": get_library_versions(COMPUTE_LIBRARIES),
         }
 
@@ -90,24 +112,27 @@ class Job(ABC):
         return f"{self.kind}-{hash_json(self.cache_key_fields)}"
 
 
-def list_job_source_files(job_type: type[Job]) -> list[Path]:
-    """List the harness's source files that the cache key of a `job_type` covers."""
-    excluded = {*_ORCHESTRATION_MODULES, *_UNUSED_MODULES_BY_KIND.get(job_type.kind, ())}
-    paths = [
-        path
-        for path in list_package_files(PACKAGE_DIRECTORY)
-        if path.relative_to(PACKAGE_DIRECTORY).parts[0].removesuffix(".py") not in excluded
-    ]
-    # A job also runs the functions with which its inputs' modules read their store entries.
-    job_modules = {"base", "features", job_type.__module__.rpartition(".")[2]}
-    if job_type.kind == "train":
-        job_modules.add("pseudo_label")
-    return [*paths, *(Path(__file__).with_name(f"{name}.py") for name in job_modules)]
+def list_source_files(*patterns: str) -> list[Path]:
+    """List the harness's files that match the glob `patterns`, or are in a directory that does."""
+    matches = {path for pattern in patterns for path in PACKAGE_DIRECTORY.glob(pattern)}
+    files = list_package_files(PACKAGE_DIRECTORY)
+    return [file for file in files if file in matches or not matches.isdisjoint(file.parents)]
+
+
+def list_job_source_files(kind: str) -> list[Path]:
+    """List the harness's source files that the cache key of a job of `kind` covers."""
+    return list_source_files(*_COMMON_SOURCES, *_SOURCES_BY_KIND[kind])
 
 
 @cache
-def _hash_job_source(job_type: type[Job]) -> str:
-    return hash_source_files(list_job_source_files(job_type))
+def _hash_job_source(kind: str) -> str:
+    return hash_source_files(list_job_source_files(kind))
+
+
+def hash_split(split: Split) -> str:
+    """Hash all that a job reads of `split`, since the code that loads it is in no cache key."""
+    details = [(r.group, r.silent, list(map(tuple, r.unmerged_events))) for r in split]
+    return hash_json([split.content_hash, details])
 
 
 @dataclass(frozen=True)

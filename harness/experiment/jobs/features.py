@@ -32,20 +32,20 @@ class FeaturesJob(Job):
     def windows(self) -> int:
         return sum(len(self.grid.window_starts(duration)) for duration in self.split.durations)
 
-    def settings(self) -> dict[str, Any]:
+    def get_cache_key_fields(self) -> dict[str, Any]:
         return {
             "audio": self.split.audio_hash,
             "features": [self.extractor_key, self.registry.fingerprint(self.spec)["source"]],
             "grid": asdict(self.grid),
         }
 
-    def extractor(self, device: torch.device) -> Extractor:
+    def build_extractor(self, device: torch.device) -> Extractor:
         features = self.registry.build(self.spec).to(device).eval()
         return Extractor(self.spec, features, self.grid, self.aligned)
 
     def run(self, context: JobContext, output_directory: Path) -> None:
         audio = [recording.audio for recording in self.split]
-        extractor = self.extractor(context.device)
+        extractor = self.build_extractor(context.device)
         write_cache(
             output_directory, audio, extractor, lambda done: context.report(done, len(audio), "")
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.contracts import Member
 from harness.data.dataset import Split
-from harness.experiment.jobs.base import Job, JobContext, ModelRef
+from harness.experiment.jobs.base import Job, JobContext, ModelRef, hash_split
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.train import SUMMARY_FILENAME, TrainJob
 from harness.inference.detector import Detector
@@ -57,16 +57,16 @@ class FinalizeJob(Job):
     def inputs(self) -> list[Job]:
         return [*(member.job for member in self.members), *self.caches]
 
-    def settings(self) -> dict[str, Any]:
+    def get_cache_key_fields(self) -> dict[str, Any]:
         return {
             "swept": [dict(member.swept) for member in self.members],
             "ensembler": self.ensembler and self.registry.fingerprint(self.ensembler),
             "decoder": self.registry.fingerprint(self.decoder),
-            "data": self.select.content_hash,
+            "data": hash_split(self.select),
             "about": dict(self.metadata),
         }
 
-    def likely_members(self) -> list[TrainJob]:
+    def list_likely_members(self) -> list[TrainJob]:
         """Return the members selected if all validation scores are equal, for cost estimates."""
         picked = select_members(
             self.registry, self.ensembler, self.members, [0.0] * len(self.members)

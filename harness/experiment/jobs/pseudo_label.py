@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from harness.data.dataset import Recording, Split
 from harness.data.windows.time_grid import TimeGrid
 from harness.decoding import RawScores
-from harness.experiment.jobs.base import Job, JobContext, ModelRef
+from harness.experiment.jobs.base import Job, JobContext, ModelRef, hash_split
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.inference.detector import Detector
 from harness.runtime import PLANNED_PRECISION_NAMES, Precision
@@ -34,10 +34,10 @@ class PseudoLabelJob(Job):
     def inputs(self) -> list[Job]:
         return [self.teacher.job, *(job for jobs in self.caches.values() for job in jobs)]
 
-    def settings(self) -> dict[str, Any]:
+    def get_cache_key_fields(self) -> dict[str, Any]:
         return {
             "teacher": self.teacher.subdirectory,
-            "data": {name: split.content_hash for name, split in self.splits.items()},
+            "data": {name: hash_split(split) for name, split in self.splits.items()},
             "grid": asdict(self.grid),
             "precision": PLANNED_PRECISION_NAMES[self.precision],
             "pseudo_labels": [self.soft, self.threshold, self.mask_by_tags, self.decode],

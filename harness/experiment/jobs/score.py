@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.data.dataset import Split
-from harness.experiment.jobs.base import Job, JobContext, ModelRef
+from harness.experiment.jobs.base import Job, JobContext, ModelRef, hash_split
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.finalize import MODEL_DIRECTORY, FinalizeJob
 from harness.registry import PluginSpec
 from harness.scoring import align_output, evaluate, save_scored, summarize_counts
 from harness.scoring.evaluation import add_default_criteria
 from harness.storage.files import write_json
-from harness.storage.hashing import hash_json
 
 SCORES_FILENAME = "scores.json"
 COUNTS_FILENAME = "counts.json"
@@ -35,11 +34,10 @@ class ScoreJob(Job):
     def inputs(self) -> list[Job]:
         return [self.model, *self.caches]
 
-    def settings(self) -> dict[str, Any]:
+    def get_cache_key_fields(self) -> dict[str, Any]:
         metrics = {key: self.registry.fingerprint(spec) for key, spec in self.metrics.items()}
         return {
-            "data": self.split.content_hash,
-            "unmerged_events": hash_json([recording.unmerged_events for recording in self.split]),
+            "data": hash_split(self.split),
             "metrics": metrics,
             "resamples": self.resamples,
         }

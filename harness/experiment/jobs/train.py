@@ -11,7 +11,7 @@ from harness.data.splits.holdout import get_fold_groups, select_holdout_groups
 from harness.data.windows.sampling import Sampler, build_samplers
 from harness.data.windows.time_grid import TimeGrid
 from harness.data.windows.window_dataset import WindowDataset
-from harness.experiment.jobs.base import Job, JobContext, ModelRef
+from harness.experiment.jobs.base import Job, JobContext, ModelRef, hash_split
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.pseudo_label import PseudoLabelJob
 from harness.inference.network import FeatureModel
@@ -52,7 +52,7 @@ class TrainJob(Job):
         jobs += [self.labels] if self.labels else []
         return [*jobs, self.start.job] if isinstance(self.start, ModelRef) else jobs
 
-    def settings(self) -> dict[str, Any]:
+    def get_cache_key_fields(self) -> dict[str, Any]:
         start: Any = self.start.subdirectory if isinstance(self.start, ModelRef) else None
         if isinstance(self.start, Path):
             start = hash_model(self.start)
@@ -60,7 +60,7 @@ class TrainJob(Job):
             **self.config.describe(self.registry),
             "precision": PLANNED_PRECISION_NAMES[self.config.precision],
             "classes": list(self.classes),
-            "data": {name: split.content_hash for name, split in self.splits.items()},
+            "data": {name: hash_split(split) for name, split in self.splits.items()},
             "grid": asdict(self.grid),
             "start": start,
         }
