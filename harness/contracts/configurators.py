@@ -1,12 +1,14 @@
 """The configurator contract: from a data set's profile to recipe values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from harness.contracts.profile import DatasetProfile
 from harness.errors import format_truncated_list
+from harness.registry import PluginSource, Registry
+from harness.registry.options import get_options
 
 MIN_FRAMES_PER_EVENT = 2
 
@@ -24,6 +26,17 @@ class Override:
 
 
 class Configurator(ABC):
+    plugin_files: Sequence[PluginSource] = ()
+    """The recipe's local plugins, for `get_factory`. The harness sets it."""
+
+    def get_factory(self, kind: str, name: str) -> Callable[..., Any]:
+        """Return the class or function of a plugin, to read its attributes."""
+        return Registry.discover(self.plugin_files).factory(kind, name)
+
+    def list_options(self, kind: str, name: str) -> list[str]:
+        """List the names of a plugin's options."""
+        return list(get_options(self.get_factory(kind, name)))
+
     @abstractmethod
     def configure(self, profile: DatasetProfile, recipe: Mapping[str, Any]) -> list[Override]:
         """Return the recipe values that suit the data that `profile` describes.

@@ -25,7 +25,8 @@ class Features(nn.Module, ABC):
     domain: ClassVar[Domain] = "magnitudes"
     """The kind of values that `extract` returns, checked against `Augmentation.domains`."""
     external_data: ClassVar[bool] = False
-    """True if it was trained on external data. Result tables mark the rows that use it."""
+    """True if it is pretrained. Result tables mark the rows that use it, and the configurator
+    `rules` adapts the training of a stage that has it among its `extra_features`."""
     finish_options: ClassVar[tuple[str, ...]] = ()
     """Names of the options that `extract` does not read. They are not in the feature cache key."""
     files_digest: str = ""

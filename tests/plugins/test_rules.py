@@ -152,3 +152,22 @@ def test_rules_add_branches_only_to_crnn_with_pretrained_features():
     assert stages["single_without_encoder"]["model"]["recurrent_branches"] == 1
     stages = configure(profile, {"stages.teacher.model": "fdy_crnn"}, loader).stages
     assert stages["teacher"]["model"] == "fdy_crnn"
+
+
+@pytest.mark.parametrize("is_pretrained", [True, False])
+def test_rules_ask_third_party_features_whether_they_are_pretrained(is_pretrained):
+    class LabEncoder(LogMel):
+        external_data = is_pretrained
+
+    profile = make_profile(2, (0, 8000), 16000)
+
+    def list_choices(features):
+        file = RecipeLoader("best").load("small", {"stages.teacher.extra_features": features})
+        rules = Rules(training_stages=("teacher",))
+        rules.plugin_files = file.plugin_files
+        return rules.configure(profile, file.content)
+
+    pretrained_choices, plain_choices = list_choices({"lab": "yamnet"}), list_choices({})
+    assert pretrained_choices != plain_choices
+    expected = pretrained_choices if is_pretrained else plain_choices
+    assert list_choices({"lab": LabEncoder}) == expected

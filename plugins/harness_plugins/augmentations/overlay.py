@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from pydantic import NonNegativeFloat
 
@@ -14,6 +16,7 @@ class Overlay(Augmentation):
     not mask the events of a quiet one.
     """
 
+    configured_options: ClassVar = {"overlay_probability": "probability"}
     before_finish = True
     domains = ("magnitudes",)
 

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
@@ -16,6 +16,7 @@ class SpecAugment(Augmentation):
     `time_share` and `frequency_share` are the maximum width of one mask, as a fraction of its axis.
     """
 
+    configured_options: ClassVar = {"frequency_mask_count": "frequency_masks"}
     moves_targets = False
 
     def __init__(

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,8 @@ class Splice(Augmentation):
     each event more contexts. The range covers at most `max_fraction` of the clip, and wraps around
     at its end. A clip with tags is unchanged, since the range may hold the tagged event.
     """
+
+    configured_options: ClassVar = {"splice_probability": "probability"}
 
     def __init__(self, *, probability: Fraction = 0.7, max_fraction: Fraction = 0.5) -> None:
         self.probability, self.max_fraction = probability, max_fraction

@@ -1,5 +1,5 @@
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
@@ -21,6 +21,7 @@ class StationaryNoise(Augmentation):
     levels are geometric means, so they follow the background more than the events.
     """
 
+    configured_options: ClassVar = {"noise_probability": "probability"}
     before_finish = True
     domains = ("magnitudes",)
     moves_targets = False

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
@@ -15,6 +15,7 @@ class Stretch(Augmentation):
     The result starts at a random frame, and wraps around at the end of the clip.
     """
 
+    configured_options: ClassVar = {"time_stretch": "time"}
     domains = ("magnitudes",)
 
     def __init__(self, *, time: Factor = 1.25, frequency: Factor = 1.1) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-Config = Mapping[str, Any]
+from harness import Configurator
 
-PRETRAINED_FEATURES = ("yamnet", "encoder")
+Config = Mapping[str, Any]
 
 
 def to_mapping(plugin: str | Config | None) -> Config:
@@ -13,6 +13,13 @@ def to_mapping(plugin: str | Config | None) -> Config:
     return plugin if isinstance(plugin, Mapping) else {"name": plugin}
 
 
-def has_pretrained_features(stage: Config) -> bool:
-    extra_features = stage.get("extra_features") or {}
-    return any(to_mapping(f).get("name") in PRETRAINED_FEATURES for f in extra_features.values())
+def has_pretrained_features(configurator: Configurator, stage: Config) -> bool:
+    names = [to_mapping(config)["name"] for config in (stage.get("extra_features") or {}).values()]
+    factories = [configurator.get_factory("features", name) for name in names]
+    return any(getattr(factory, "external_data", False) for factory in factories)
+
+
+def has_options(configurator: Configurator, kind: str, plugin: Any, *options: str) -> bool:
+    """Return whether `plugin`, which is None if the recipe states none, has all `options`."""
+    name = to_mapping(plugin).get("name")
+    return name is not None and set(options) <= set(configurator.list_options(kind, name))

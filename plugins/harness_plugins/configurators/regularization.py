@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from harness import DatasetProfile, Override
+from harness import Configurator, DatasetProfile, Override
 from harness_plugins.configurators.recipe_content import Config, has_pretrained_features, to_mapping
 from harness_plugins.configurators.resolution import Decision
 
@@ -13,33 +13,44 @@ MIN_STRETCH, MAX_STRETCH = 1.1, 1.25
 MIN_POLYPHONY = 1.02
 MONOPHONIC_OVERLAY_PROBABILITY = 0.25
 STRONG_REGULARIZATION = {
-    ("stationary_noise", "probability"): 0.5,
-    ("splice", "probability"): 0.7,
-    ("spec_augment", "frequency_masks"): 1,
-    ("crnn", "auxiliary_fraction"): 0.25,
+    "noise_probability": 0.5,
+    "splice_probability": 0.7,
+    "frequency_mask_count": 1,
+    "auxiliary_fraction": 0.25,
 }
-"""Values by plugin and option. Each is 0 for a stage that gains nothing from them."""
+"""Each is 0 for a stage that gains nothing from them."""
 PRETRAINED_BRANCH_COUNT = 3
 
-Decisions = dict[tuple[str, str], Decision[Any]]
+Decisions = dict[str, Decision[Any]]
 
 
-def configure_regularization(profile: DatasetProfile, stages: Config) -> Iterator[Override]:
-    """Yield options for the model and the augmentations that each of `stages` names."""
+def configure_regularization(
+    configurator: Configurator, profile: DatasetProfile, stages: Config
+) -> Iterator[Override]:
+    """Yield options for the model and the augmentations that each of `stages` names.
+
+    A plugin's `configured_options` maps each decision that it accepts to one of its options. A
+    subclass does not inherit it, since the decisions are tuned for one plugin.
+    """
     for name, stage in stages.items():
-        keys_by_plugin = {to_mapping(stage["model"]).get("name"): "model"}
+        factories = {
+            "model": configurator.get_factory("models", to_mapping(stage["model"])["name"])
+        }
         if isinstance(stage.get("augment"), list):
-            plugins = (to_mapping(item).get("name") for item in stage["augment"])
-            keys_by_plugin |= {plugin: f"augment.{plugin}" for plugin in plugins}
-        decisions = _choose_stretch(profile) | _choose_mixing(profile, stage)
-        decisions["crnn", "recurrent_branches"] = _choose_branch_count(stage)
-        for (plugin, option), decision in decisions.items():
-            if plugin in keys_by_plugin:
-                yield Override(f"stages.{name}.{keys_by_plugin[plugin]}.{option}", *decision)
+            for plugin in (to_mapping(item)["name"] for item in stage["augment"]):
+                factories[f"augment.{plugin}"] = configurator.get_factory("augmentations", plugin)
+        is_pretrained = has_pretrained_features(configurator, stage)
+        decisions = _choose_stretch(profile) | _choose_mixing(profile, is_pretrained)
+        decisions["branch_count"] = _choose_branch_count(is_pretrained)
+        for decision_name, decision in decisions.items():
+            for key, factory in factories.items():
+                option = vars(factory).get("configured_options", {}).get(decision_name)
+                if option:
+                    yield Override(f"stages.{name}.{key}.{option}", *decision)
 
 
-def _choose_branch_count(stage: Config) -> Decision[int]:
-    if has_pretrained_features(stage):
+def _choose_branch_count(is_pretrained: bool) -> Decision[int]:
+    if is_pretrained:
         reason = "Averaging several branches reduces overfitting to pretrained features."
         return Decision(PRETRAINED_BRANCH_COUNT, reason)
     return Decision(1, "The model has no pretrained features.")
@@ -53,17 +64,17 @@ def _choose_stretch(profile: DatasetProfile) -> Decisions:
     ratio = median(ratios)
     factor = round(min(max(MIN_STRETCH, math.sqrt(ratio)), MAX_STRETCH), 2)
     reason = f"Durations within a class vary by a factor of {ratio:.2g}."
-    return {("stretch", "time"): Decision(factor, reason)}
+    return {"time_stretch": Decision(factor, reason)}
 
 
-def _choose_mixing(profile: DatasetProfile, stage: Config) -> Decisions:
-    values: dict[tuple[str, str], float] = dict.fromkeys(STRONG_REGULARIZATION, 0)
+def _choose_mixing(profile: DatasetProfile, is_pretrained: bool) -> Decisions:
+    values: dict[str, float] = dict.fromkeys(STRONG_REGULARIZATION, 0)
     if profile.polyphony is None:
         reason = "The labels do not show whether events overlap."
     elif profile.polyphony < MIN_POLYPHONY:
         reason = "Labelled events almost never overlap."
-        values["overlay", "probability"] = MONOPHONIC_OVERLAY_PROBABILITY
-    elif has_pretrained_features(stage):
+        values["overlay_probability"] = MONOPHONIC_OVERLAY_PROBABILITY
+    elif is_pretrained:
         reason = "A model with pretrained features needs little regularization."
     else:
         reason = "Labelled events overlap, so the model is regularized more strongly."

@@ -8,12 +8,17 @@ from pydantic import Field, PositiveInt
 
 from harness import Configurator, DatasetProfile, Override
 from harness_plugins.configurators import resolution
-from harness_plugins.configurators.recipe_content import Config, has_pretrained_features, to_mapping
+from harness_plugins.configurators.recipe_content import (
+    Config,
+    has_options,
+    has_pretrained_features,
+    to_mapping,
+)
 from harness_plugins.configurators.regularization import configure_regularization
 from harness_plugins.configurators.resolution import DCASE_COLLAR, Decision
 
-MEL_FEATURES = ("log_mel", "pcen")
-FITTED_DECODERS = ("boxes", "fitted_median", "tag_mask")
+MEL_OPTIONS = ("sample_rate", "f_min", "f_max", "hop", "n_fft", "mels")
+"""The rules configure the features plugins that have all of these options."""
 DEFAULT_STRIDE = 4
 """Of the built-in models, unless `time_pooling` is given."""
 STEPS_PER_EPOCH = 8
@@ -56,18 +61,19 @@ class Rules(Configurator):
         first_model = to_mapping(next((stage["model"] for stage in stages.values()), None))
         stride = math.prod(first_model.get("time_pooling", [DEFAULT_STRIDE]))
 
-        overrides = list(_configure_collar(profile, recipe, collar))
+        overrides = list(_configure_collar(self, profile, recipe, collar))
         hop_seconds, mels = frame.value / stride, MANY_MELS
         features = to_mapping(recipe.get("features", "log_mel"))
-        if features.get("name") in MEL_FEATURES:
+        if has_options(self, "features", features, *MEL_OPTIONS):
             feature_overrides, hop_seconds, mels = _configure_features(
                 profile, features, frame, stride
             )
             overrides += feature_overrides
         window = resolution.choose_window_seconds(profile, hop_seconds)
         overrides.append(Override("window_seconds", *window))
-        overrides += _configure_boxes(profile, recipe, hop_seconds * stride)
-        overrides += configure_regularization(profile, stages)
+        if has_options(self, "decoders", recipe.get("decoder"), "step_frames"):
+            overrides += _configure_step_frames(profile, hop_seconds * stride)
+        overrides += configure_regularization(self, profile, stages)
         students = _select_stages(recipe, "teacher", self.student_stages)
         window_size = window.value / hop_seconds * mels
         overrides += self._configure_schedule(profile, stages, students, window_size)
@@ -89,7 +95,7 @@ class Rules(Configurator):
         for name, stage in stages.items():
             fraction = 1.0
             reason = f"Training length follows the {hours:.2g} h of audio, up to `max_steps`."
-            if has_pretrained_features(stage):
+            if has_pretrained_features(self, stage):
                 fraction = PRETRAINED_STEP_FRACTION
                 reason += " Pretrained features need as few as half the steps."
             steps = max(MIN_STEPS, fraction * total_steps / (1 + rounds))
@@ -109,14 +115,14 @@ def _select_stages(recipe: Config, key: str, names: tuple[str, ...] | None) -> C
 
 
 def _configure_collar(
-    profile: DatasetProfile, recipe: Config, collar: Decision[float]
+    configurator: Configurator, profile: DatasetProfile, recipe: Config, collar: Decision[float]
 ) -> Iterator[Override]:
     decoders = {
         "decoder": recipe.get("decoder"),
         "select.decoder": recipe.get("select", {}).get("decoder"),
     }
     for key, decoder in decoders.items():
-        if to_mapping(decoder).get("name") in FITTED_DECODERS:
+        if has_options(configurator, "decoders", decoder, "collar"):
             yield Override(f"{key}.collar", *collar)
     if collar.value == DCASE_COLLAR:
         return
@@ -157,11 +163,9 @@ def _configure_features(
     return overrides, hop / sample_rate, mels
 
 
-def _configure_boxes(
-    profile: DatasetProfile, recipe: Config, frame_seconds: float
-) -> Iterator[Override]:
+def _configure_step_frames(profile: DatasetProfile, frame_seconds: float) -> Iterator[Override]:
     durations = resolution.get_typical_durations(profile)
-    if durations and to_mapping(recipe.get("decoder")).get("name") == "boxes":
+    if durations:
         longest_frames = max(durations) / frame_seconds
         candidates = [step for step in STEP_FRAMES if step <= max(2, longest_frames / 4)]
         reason = f"The longest class's events span {longest_frames:.0f} output frames."

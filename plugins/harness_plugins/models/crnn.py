@@ -49,6 +49,10 @@ class CRNN(Model):
     learn to detect events without the GRUs' context.
     """
 
+    configured_options: ClassVar = {
+        "auxiliary_fraction": "auxiliary_fraction",
+        "branch_count": "recurrent_branches",
+    }
     replayable = True
     scale_defaults: ClassVar[dict[str, Any]] = {
         "demo": {"widths": (16, 16, 32, 32, 32), "gru_size": 32, **SHORT_TRAINING},
