@@ -34,11 +34,16 @@ class Batch:
     """The teacher's input, if the stage has `student_noise` or `teacher_noise`."""
     unknown: Tensor = field(default_factory=lambda: torch.empty(0))
     """Bool [B, K, C]. True where the annotator marked a sound but could not name it. These targets
-    are in no loss. If it is omitted, or has another shape than `frames`, it is all false."""
+    are in no loss. If it is omitted, it is all false."""
 
     def __post_init__(self) -> None:
-        if self.unknown.shape != self.frames.shape:
+        if self.unknown.shape == (0,):
             object.__setattr__(self, "unknown", torch.zeros_like(self.frames, dtype=torch.bool))
+        elif self.unknown.shape != self.frames.shape:
+            raise ValueError(
+                f"Batch.unknown has shape {tuple(self.unknown.shape)}, but Batch.frames has "
+                f"{tuple(self.frames.shape)}. Transform `unknown` together with `frames`."
+            )
 
     @property
     def stride(self) -> int:

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -209,3 +210,10 @@ def test_stationary_noise_changes_nothing_beside_a_silent_clip(generator):
     batch.features[1] = 0
     noisy = StationaryNoise(probability=1)(batch, generator)
     torch.testing.assert_close(noisy.features, batch.features)
+
+
+def test_batch_rejects_unknown_of_another_shape():
+    batch = make_random_batch({"main": (8, 4)}, 2, 4, 3)
+    assert batch.unknown.shape == batch.frames.shape
+    with pytest.raises(ValueError, match=r"unknown has shape \(2, 4, 3\)"):
+        batch.replace(frames=batch.frames[:, :2])
