@@ -16,29 +16,36 @@ def plan(
     slurm: options.Slurm = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Show a run's jobs, what is cached and why not, and the time and disk to expect."""
-    # It accepts all options of `run`, so that only the command's name has to change.
+    """List a run's jobs, time and disk space.
+
+    It takes the options of `run`, and says why each job is not cached.
+    """
     from harness import runtime
     from harness.experiment import runner
-    from harness.experiment.plan import RunOptions, explain_cache_misses, make_plan
-    from harness.experiment.slurm import requests_gpus
-    from harness.experiment.store import Store
-    from harness.formatting import create_console, format_byte_count, format_duration
+    from harness.formatting import format_byte_count, format_duration
 
     runtime.tune_process()
-    on_gpus = requests_gpus(options.parse_slurm(slurm), device)
-    overrides = options.parse_changes(changes)
-    request = RunOptions(recipe, data, scale, overrides, seeds, max_steps, device, start, on_gpus)
-    run_plan = make_plan(request, Store.open(store))
-    console = create_console()
-    console.stderr = False
-    estimates = runner.print_plan_summary(run_plan, console)
-    width = max(len(job.display_name) for job in run_plan.jobs)
-    for job, state in explain_cache_misses(run_plan).items():
-        estimate = estimates.get(job)
-        cost = (
-            f"{format_duration(estimate.seconds):>8} {format_byte_count(estimate.bytes):>9}"
-            if estimate
-            else ""
-        )
-        print(f"{job.kind:<9}{job.display_name:<{width}} {cost:<18}  {state}")
+    summary = runner.plan(
+        recipe,
+        data=data,
+        scale=scale,
+        store=store,
+        changes=options.parse_changes(changes),
+        seeds=seeds,
+        max_steps=max_steps,
+        start=start,
+        device=device,
+        slurm=options.parse_slurm(slurm),
+    )
+    pending_count = sum("seconds" in job for job in summary["jobs"])
+    total = f"{pending_count} of {len(summary['jobs'])} jobs to run"
+    if pending_count:
+        total += f": about {format_duration(summary['seconds'])} on {', '.join(summary['devices'])}"
+        total += f", and {format_byte_count(summary['bytes'])} of disk"
+    print(*summary["inputs"], f"{total}.", sep="\n")
+    width = max(len(job["name"]) for job in summary["jobs"])
+    for job in summary["jobs"]:
+        cost = ""
+        if "seconds" in job:
+            cost = f"{format_duration(job['seconds']):>8} {format_byte_count(job['bytes']):>9}"
+        print(f"{job['kind']:<9}{job['name']:<{width}} {cost:<18}  {job['state']}")

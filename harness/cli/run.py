@@ -4,10 +4,13 @@ from typing import Annotated
 import typer
 
 from harness.cli import options
+from harness.recipe import list_installed_recipes
+
+_RECIPE_HELP = f"A YAML file, or an installed recipe: {', '.join(list_installed_recipes())}."
 
 
 def run(
-    recipe: options.Recipe,
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help=_RECIPE_HELP)],
     data: options.Data = None,
     scale: options.Scale = None,
     out: options.Out = None,
@@ -28,7 +31,7 @@ def run(
         ),
     ] = False,
 ) -> None:
-    """Train and score a recipe's models, and write its table."""
+    """Train and score a recipe's models."""
     from harness import runtime
     from harness.experiment import runner
     from harness.report.tables import format_terminal

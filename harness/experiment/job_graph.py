@@ -62,6 +62,8 @@ class JobGraphBuilder:
         self._stage_stack: list[str] = []
         """The stages that are being built, each of which depends on the next."""
         self._compatible_configs: set[str] = set()
+        self._dependencies: dict[str, set[str]] = {name: set() for name in self.recipe.stages}
+        """The stages that each stage depends on, directly or not."""
 
     def build_rows(self) -> list[RowPlan]:
         for name in self.recipe.stages:  # a stage that no row needs is validated too
@@ -82,6 +84,12 @@ class JobGraphBuilder:
             row_plans.append(RowPlan(row, scores))
         return row_plans
 
+    def list_unused_stages(self) -> list[str]:
+        """List the stages that no row depends on. Call it after `build_rows`."""
+        row_stages = {row.stage for row in self.recipe.rows}
+        used_stages = row_stages.union(*(self._dependencies[name] for name in row_stages))
+        return [name for name in self.recipe.stages if name not in used_stages]
+
     def _add_job(self, job_class: type[AnyJob], *args: Any, **kwargs: Any) -> AnyJob:
         """Create a job, or return the existing one that has the same cache key."""
         job = job_class(*args, **kwargs, plugin_files=self.reader.file.plugin_files)
@@ -100,6 +108,8 @@ class JobGraphBuilder:
                 results = [self._build_rounds(name, trial, seed) for trial in trials]
             self._stage_stack.pop()
             self._stage_results[name, seed] = results
+        if self._stage_stack:
+            self._dependencies[self._stage_stack[-1]] |= {name, *self._dependencies[name]}
         return self._stage_results[name, seed]
 
     def _validate_stage_reference(self, name: str, key: str) -> None:

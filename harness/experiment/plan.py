@@ -69,6 +69,8 @@ class Plan:
     """The recipe as the user gave it, before a configurator's choices."""
     choices: Sequence[Override]
     """The values that the recipe's configurator chose and the user did not replace."""
+    unused_stages: Sequence[str]
+    """The stages that no row of the table depends on."""
 
     @property
     def recipe(self) -> Recipe:
@@ -162,14 +164,15 @@ def make_plan(request: RunOptions, store: Store) -> Plan:
     data, diagnostics = load_dataset(data_path, store.get_cache_path)
     data = replace(data, is_demo=request.data is None)
     profile = compute_profile(data)
-    reader, choices = configure_recipe(loader, reader, overrides, profile)
+    reader = configure_recipe(loader, reader, overrides, profile)
     precision = reader.recipe.precision
     if not request.on_gpus:  # a Slurm GPU is assumed to support bfloat16, which the job checks
         precision = resolve_precision(precision, devices)
     resolver = TrainingConfigResolver(reader, data, request.max_steps, precision)
     metadata = {"demo_data": data.is_demo, "scale": scale.name, "max_steps": request.max_steps}
     seeds = range(request.seeds or reader.recipe.seeds)
-    rows = JobGraphBuilder(resolver, seeds, metadata).build_rows()
+    builder = JobGraphBuilder(resolver, seeds, metadata)
+    rows = builder.build_rows()
     return Plan(
         request=request,
         store=store,
@@ -181,7 +184,8 @@ def make_plan(request: RunOptions, store: Store) -> Plan:
         unreadable_clips=diagnostics.unreadable_clips,
         profile=profile,
         requested_recipe=file.recipe,
-        choices=choices,
+        choices=reader.file.choices,
+        unused_stages=builder.list_unused_stages(),
     )
 
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from harness.experiment.jobs.base import Job
-from harness.experiment.remaining_time import RemainingTimeEstimator
+from harness.experiment.time_estimator import TimeEstimator
 from harness.formatting import format_duration
 
 LINE_INTERVAL_SECONDS = 30
@@ -18,7 +18,7 @@ class ProgressDisplay:
     def __init__(self, console: Console, jobs: Sequence[Job], max_workers: int) -> None:
         """`jobs` are all jobs to run, each after its inputs."""
         self.console, self.job_count = console, len(jobs)
-        self.estimator = RemainingTimeEstimator(jobs, max_workers)
+        self.estimator = TimeEstimator(jobs, max_workers)
         self.bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(20),

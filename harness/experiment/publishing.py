@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from harness.experiment.jobs.base import list_source_files
 from harness.experiment.output_directory import OutputDirectory
 from harness.experiment.plan import Plan, get_band_hz
 from harness.experiment.results import Results, collect_results
-from harness.report.page import ExampleAudio, render_page
+from harness.registry.source_hashing import get_library_versions, hash_source_files
 from harness.report.tables import format_csv, format_latex, format_markdown, iterate_test_rows
 from harness.report.verdict_tables import (
     TABLE_SUFFIX,
@@ -20,6 +21,7 @@ from harness.scoring.analysis.verdicts import compute_verdicts, select_criterion
 from harness.scoring.files.anonymization import anonymize_clips
 from harness.scoring.files.run_directory import RESULTS_FILENAME
 from harness.scoring.files.storage import serialize_scored
+from harness.storage.hashing import hash_json
 
 ERRORS_DIRECTORY = "errors"
 
@@ -37,7 +39,7 @@ def publish_results(
     files: dict[str, Path | str | bytes] = {
         **results.model_files,
         **results.scored_files,
-        **_render_error_analysis(plan, results, confidential),
+        **_build_error_analysis(plan, results, confidential),
         "table.md": format_markdown(content),
         "table.csv": format_csv(content),
         "table.tex": format_latex(content),
@@ -52,8 +54,30 @@ def publish_results(
     return json.loads(results_json)
 
 
+def _build_error_analysis(plan: Plan, results: Results, confidential: bool) -> dict[str, Path]:
+    """Return the files of `_render_error_analysis` in the store, which renders them only once."""
+    fields = {
+        "results": hash_json(json.dumps(results.content)),  # the order of keys is significant
+        "inputs": [path.parent.name for path in results.scored_files.values()],
+        "harness": hash_source_files(list_source_files("*")),
+        "libraries": get_library_versions(["matplotlib", "jinja2"]),
+    }
+
+    def write_files(directory: Path) -> None:
+        for name, text in _render_error_analysis(plan, results, confidential).items():
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (directory / name).write_bytes(text.encode())
+
+    key = f"report-{hash_json(fields)}"
+    directory = plan.store.build(key, plan.name, fields, write_files)
+    manifest = plan.store.read_manifest(key) or {}
+    return {name: directory / name for name in manifest["files"]}
+
+
 def _render_error_analysis(plan: Plan, results: Results, confidential: bool) -> dict[str, str]:
     """Return report.html and the verdict tables of each row's first model, by relative path."""
+    from harness.report.page import ExampleAudio, render_page  # matplotlib is slow to import
+
     last_job = next(iter(plan.rows[-1].scores.values()))[0][0]
     keys = [*plan.recipe.shown, *last_job.metrics]
     metrics = {key: last_job.registry.build(last_job.metrics[key]) for key in keys}

@@ -5,25 +5,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
 from harness.errors import HarnessError, format_truncated_list
-from harness.experiment.auto_configuration import format_choices
+from harness.experiment.auto_configuration import format_choices, select_stage_choices
 from harness.experiment.backends import Backend, InProcessBackend, LocalWorkerBackend
-from harness.experiment.estimates import Estimate, Estimator
+from harness.experiment.estimates import estimate_jobs
 from harness.experiment.jobs.base import Job
 from harness.experiment.jobs.train import TrainJob
 from harness.experiment.output_directory import OutputDirectory
-from harness.experiment.plan import Plan, RunOptions, make_plan
+from harness.experiment.plan import Plan, RunOptions, explain_cache_misses, make_plan
 from harness.experiment.progress import ProgressDisplay
 from harness.experiment.publishing import publish_results
-from harness.experiment.remaining_time import simulate_schedule
 from harness.experiment.results import list_caveats
 from harness.experiment.scheduler import execute_jobs
 from harness.experiment.slurm import SlurmBackend, requests_gpus
 from harness.experiment.store import Store
 from harness.experiment.training_logs import LOGS_DIRECTORY, TrainingLogs
-from harness.formatting import create_console, format_byte_count, format_duration
+from harness.formatting import create_console
 from harness.inference.serialization import load_model
 from harness.storage.files import AnyPath
 from harness.storage.hashing import hash_json
@@ -84,7 +81,7 @@ def run(
         output_path = Path(out) if out else _get_default_output_path(plan)
         output_directory = OutputDirectory(output_path, _describe_command(plan), overwrite)
         logs = TrainingLogs(plan.jobs, job_store, output_directory)
-        _print_inputs(plan, console)
+        console.print("\n".join(_describe_inputs(plan)))
         console.print(f"{len(plan.pending)} of {len(plan.jobs)} jobs to run.")
         if any(isinstance(job, TrainJob) for job in plan.pending):
             console.print(f"Training logs: {output_path / LOGS_DIRECTORY}")
@@ -97,27 +94,55 @@ def run(
     return {**content, "out": str(output_path)}
 
 
-def print_plan_summary(plan: Plan, console: Console) -> dict[Job, Estimate]:
-    """Print the inputs and the expected time and disk usage. Return each pending job's estimate."""
-    _print_inputs(plan, console)
-    estimator = Estimator(plan)
-    estimates = {job: estimator.estimate(job) for job in plan.pending}
-    seconds_by_job = {job: estimate.seconds for job, estimate in estimates.items()}
-    duration = format_duration(simulate_schedule(seconds_by_job, len(plan.devices)))
-    disk_usage = format_byte_count(sum(estimate.bytes for estimate in estimates.values()))
-    cost = f": about {duration} on {', '.join(map(str, plan.devices))}, and {disk_usage} of disk"
-    console.print(f"{len(estimates)} of {len(plan.jobs)} jobs to run{cost if estimates else ''}.")
-    return estimates
+def plan(
+    recipe: AnyPath | Mapping[str, Any],
+    *,
+    data: AnyPath | None = None,
+    scale: str | None = None,
+    store: AnyPath | None = None,
+    changes: Mapping[str, Any] | None = None,
+    seeds: int | None = None,
+    max_steps: int | None = None,
+    start: AnyPath | None = None,
+    device: str = "auto",
+    slurm: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """List the jobs of `run` with the same arguments, as `harness plan` does. Nothing is trained.
+
+    Returns:
+        The lines that describe the "inputs", the "devices", the expected "seconds" and "bytes",
+        and the "jobs". Each job has a "kind", a "name" and a "state", which says whether it is
+        cached and why not. A job that has to run also has "seconds" and "bytes".
+    """
+    on_gpus = requests_gpus(slurm, device)
+    options = RunOptions(
+        recipe, data, scale, changes or {}, seeds, max_steps, device, start, on_gpus
+    )
+    run_plan = make_plan(options, Store.open(store))
+    estimator, byte_counts = estimate_jobs(run_plan)
+    jobs: list[dict[str, Any]] = []
+    for job, state in explain_cache_misses(run_plan).items():
+        jobs.append({"kind": job.kind, "name": job.display_name, "state": state})
+        if job in byte_counts:
+            jobs[-1] |= {"seconds": estimator.estimate_job(job), "bytes": byte_counts[job]}
+    return {
+        "inputs": _describe_inputs(run_plan),
+        "devices": list(map(str, run_plan.devices)),
+        "seconds": estimator.estimate(),
+        "bytes": sum(byte_counts.values()),
+        "jobs": jobs,
+    }
 
 
-def _print_inputs(plan: Plan, console: Console) -> None:
-    console.print(f"Recipe: {plan.name}. {' '.join(list_caveats(plan))}")
+def _describe_inputs(plan: Plan) -> list[str]:
     counts = ", ".join(f"{len(split)} {split.name}" for split in plan.data.splits)
-    console.print(f"Clips: {counts}; {len(plan.data.classes)} classes.")
-    for line in format_choices(plan.choices):
-        console.print(f"Configured: {line}")
-    for note in [*plan.data.notes, *plan.unreadable_clips, *_describe_dropped_classes(plan)]:
-        console.print(f"Note: {note}")
+    notes = [*plan.data.notes, *plan.unreadable_clips, *_describe_dropped_classes(plan)]
+    return [
+        f"Recipe: {plan.name}. {' '.join(list_caveats(plan))}",
+        f"Clips: {counts}; {len(plan.data.classes)} classes.",
+        *format_choices(select_stage_choices(plan.choices, plan.unused_stages)),
+        *(f"Note: {note}" for note in notes),
+    ]
 
 
 def _describe_dropped_classes(plan: Plan) -> Iterator[str]:

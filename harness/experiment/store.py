@@ -31,10 +31,6 @@ def get_default_store_path() -> Path:
     return Path(os.environ.get("HARNESS_STORE") or user_cache_path("sed-harness"))
 
 
-def get_directory_size(directory: Path) -> int:
-    return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
-
-
 @dataclass(frozen=True)
 class Store:
     root: Path
@@ -134,9 +130,9 @@ class Store:
             shutil.rmtree(self.work(key), ignore_errors=True)
         return self.path(key)
 
-    def list_directories(self, area: str) -> list[Path]:
+    def list_directories(self, area: str, kind: str = "*") -> list[Path]:
         """List the job directories in `area`, which is "results" or "work"."""
-        return sorted((self.root / area).glob("*-*"))
+        return sorted((self.root / area).glob(f"{kind}-*"))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

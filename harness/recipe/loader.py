@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from harness.contracts import Override
 from harness.errors import HarnessError, format_suggestion
+from harness.recipe import list_installed_recipes
 from harness.recipe.inheritance import expand_stage, merge_configs
 from harness.recipe.overrides import MISSING, complete_plugin_configs, get_value, set_value
 from harness.recipe.python_values import PythonValueConverter
@@ -32,6 +32,8 @@ class RecipeFile:
     """The plain values that `recipe` was validated from, without defaults."""
     plugin_files: tuple[Path | DirectPlugin, ...]
     """The files that `plugins` lists, then the factories that were passed as Python objects."""
+    choices: list[Override]
+    """The configurator's choices that the user's values leave in effect."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def find_recipe(name: AnyPath, directory: Path = Path()) -> Path:
     path = expand_user(name)
     if (directory / path).is_file():
         return directory / path
-    installed = {file.stem: file for file in Path(str(files("harness_recipes"))).glob("*.yaml")}
+    installed = list_installed_recipes()
     if path.parent in (Path(), Path("recipes")) and path.name.removesuffix(".yaml") in installed:
         return installed[path.stem]
     local_names = [file.name for file in directory.glob("*.yaml") if file.stem == path.name]
@@ -106,18 +108,21 @@ class RecipeLoader:
 
         A choice replaces only values that come from the bases of the file that states `configure`.
         """
-        content, pending_choices = self._merge_layers(scale, choices)
+        content, applied, deferred = self._merge_layers(scale, choices)
         self._expand_stages(content)
         _apply_overrides(content, self._converter.convert(overrides), f"{self.path}: --set")
         self._expand_stages(content)  # `--set` may have added stages
-        unstated = {c.key: c.value for c in pending_choices if not _is_stated(content, c.key)}
-        _apply_overrides(content, unstated, f"{self.path}: configure:")
+        applied = _drop_overridden(applied, overrides)
+        deferred = [choice for choice in deferred if not _is_stated(content, choice.key)]
+        _apply_overrides(content, {c.key: c.value for c in deferred}, f"{self.path}: configure:")
+        effective_keys = {c.key for c in applied + deferred if get_value(content, c.key) == c.value}
         recipe = validate_config(Recipe, content, self.path)
         direct_plugins = self._converter.direct_plugins
         direct_names = {plugin.name for plugin in direct_plugins}
         paths = [self.path.parent / name for name in recipe.plugins if name not in direct_names]
         plugin_files = tuple(path.resolve() for path in paths) + tuple(direct_plugins)
-        return RecipeFile(self.path, recipe, content, plugin_files)
+        choices = [choice for choice in choices if choice.key in effective_keys]
+        return RecipeFile(self.path, recipe, content, plugin_files, choices)
 
     def _expand_stages(self, content: dict[str, Any]) -> None:
         """Replace each stage's `extends` in `content` by the values that it inherits."""
@@ -132,22 +137,25 @@ class RecipeLoader:
 
     def _merge_layers(
         self, scale: str, choices: Sequence[Override]
-    ) -> tuple[dict[str, Any], Sequence[Override]]:
-        """Return the merged files, and the `choices` that could not be applied to any of them.
+    ) -> tuple[dict[str, Any], list[Override], list[Override]]:
+        """Return the merged files, the `choices` applied to them, and those that fit no file.
 
         Each file's `scales` apply before the next file is merged, so a later value always wins.
         """
         content: dict[str, Any] = {}
+        applied: list[Override] = []
+        deferred = list(choices)
         for layer in self._layers:
             content = merge_configs(content, layer.content)
             _remove_null_stages(content, layer.path)
             if content.get("configure"):
-                choices = _apply_choices(content, choices, layer)
+                deferred = _apply_choices(content, deferred, layer, applied)
+            applied = [c for c in applied if get_value(layer.content, c.key) is MISSING]
             scale_overrides = layer.header.scales.get(scale, {})  # type: ignore[call-overload]
             _apply_overrides(content, scale_overrides, f"{layer.path}: scales.{scale}:")
             if layer is not self._layers[-1]:
                 _make_paths_absolute(content, layer.path)
-        return content, choices
+        return content, applied, deferred
 
 
 def _remove_null_stages(content: dict[str, Any], path: Path) -> None:
@@ -157,18 +165,24 @@ def _remove_null_stages(content: dict[str, Any], path: Path) -> None:
 
 
 def _apply_choices(
-    content: dict[str, Any], choices: Sequence[Override], layer: _Layer
+    content: dict[str, Any], choices: Sequence[Override], layer: _Layer, applied: list[Override]
 ) -> list[Override]:
-    """Apply the `choices` whose keys `layer` does not state, and return those to try again."""
+    """Apply the `choices` that `layer` leaves open, into `applied`. Return those to try again."""
     deferred = []
     for choice in choices:
         try:
             is_stated = get_value(layer.content, choice.key) is not MISSING
             if not is_stated and not _is_swept(content, choice.key):
                 set_value(content, choice.key, choice.value)
+                applied.append(choice)
         except HarnessError:  # its stage or list item is added by a later file or by `--set`
             deferred.append(choice)
     return deferred
+
+
+def _drop_overridden(choices: list[Override], overrides: Mapping[str, Any]) -> list[Override]:
+    prefixes = tuple(f"{key}." for key in overrides)
+    return [choice for choice in choices if not f"{choice.key}.".startswith(prefixes)]
 
 
 def _is_stated(content: dict[str, Any], key: str) -> bool:

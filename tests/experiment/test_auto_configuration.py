@@ -1,6 +1,7 @@
 import pytest
 
 from harness import HarnessError
+from harness.experiment import runner
 from harness.experiment.auto_configuration import format_choices
 from harness.experiment.jobs.train import TrainJob
 from harness.experiment.plan import RunOptions, make_plan
@@ -57,9 +58,19 @@ def test_configurator_choices_reach_training_config(plan):
     planned = plan()
     assert (get_mels(planned), get_configs(planned)["first"].schedule.steps) == (24, 7 * 8)
     assert format_choices(planned.choices) == [
-        "features.mels=24: Twelve bands a class.",
-        "stages.first.epochs=7: Little data.",
+        "Setting              Value  Reason",
+        "features.mels        24     Twelve bands a class.",
+        "stages.first.epochs  7      Little data.",
     ]
+
+
+def test_plan_shows_choices_only_for_stages_that_run(plan, data, tmp_path):
+    stages = {name: {**tiny.SUPERVISED} for name in ("first", "second", "third", "unused")}
+    stages["second"]["start"], stages["third"]["start"] = "first", "second"
+    plan({**BASE, "stages": stages, "table": [{"name": "Third", "stage": "third"}]})
+    lines = runner.plan(tmp_path / "recipe.yaml", data=data, device="cpu")["inputs"]
+    keys = [line.split()[0] for line in lines if line.startswith("stages.")]
+    assert keys == [f"stages.{name}.epochs" for name in ("first", "second", "third")]
 
 
 @pytest.mark.parametrize(
@@ -93,8 +104,16 @@ def test_start_keeps_saved_features(plan):
     assert [choice.key for choice in planned.choices] == ["stages.first.epochs"]
 
 
-def test_choice_equal_to_user_value_is_not_reported(plan):
-    planned = plan({**BASE, "features": {**FEATURES, "mels": 24}})
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"content": {**BASE, "features": {**FEATURES, "mels": 24}}},
+        {"content": {"extends": "base.yaml", "features": {"mels": 24}}},
+        {"changes": {"features.mels": 24}},
+    ],
+)
+def test_choice_equal_to_user_value_is_not_reported(plan, options):
+    planned = plan(**options)
     assert [choice.key for choice in planned.choices] == ["stages.first.epochs"]
 
 

@@ -33,7 +33,7 @@ def test_full_recipe_plans_56_train_jobs_at_paper_scale(plan):
     assert teacher.batch == {"strong": 12, "weak": 12, "unlabeled": 24}
     assert teacher.model_config.model.options["widths"] == [64, 128, 128, 128, 128]
     assert teacher.model_config.features["main"].options["mels"] == 128
-    sizes = [len(row.scores["test"][0][0].model.likely_members()) for row in full.rows]
+    sizes = [len(row.scores["test"][0][0].model.list_likely_members()) for row in full.rows]
     assert sizes == [1, 1, 1, 1, 5, 5, 5, 10]
 
 
@@ -162,7 +162,7 @@ def test_2020_recipe_has_fold_means_and_five_member_ensembles(plan):
     planned = plan("semi_supervised_2020", "paper")
     scores = [row.scores["test"][0] for row in planned.rows]
     assert [len(row) for row in scores] == [1, 5, 5, 5, 5, 1, 1, 1, 1]
-    assert [len(row[0].model.likely_members()) for row in scores[5:]] == [5] * 4
+    assert [len(row[0].model.list_likely_members()) for row in scores[5:]] == [5] * 4
     for row, (score, *_) in zip(planned.rows[1:], scores[1:], strict=True):
         beta = score.model.members[0].job.config.loss.options["beta"]
         assert f"β = {1 - beta:.1f}" in row.row.name

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 from pathlib import Path
 from statistics import fmean, stdev
@@ -146,17 +145,25 @@ def test_decoder_option_change_keeps_training_cached(completed_run, data, tmp_pa
     assert sum(line.endswith("changed: decoder.frames") for line in lines) == 2
 
 
-def test_step_time_cache_expires(data, tmp_path, run_cli):
+def test_plan_time_follows_measured_step(data, tmp_path, run_cli, monkeypatch):
     recipe, store = tiny.write_recipe(tmp_path, SINGLE_STAGE), tmp_path / "store"
-    command = ["plan", recipe, "--data", data, "--scale", "demo", "--store", store]
-    run_cli(*command)
-    cache_paths = list(store.glob("memos/speed-*"))
-    for cache_path in cache_paths:
-        cache_path.write_text(json.dumps({**json.loads(cache_path.read_text()), "step": 3600}))
-    assert "20.0 h" in run_cli(*command)[1]
-    for cache_path in cache_paths:
-        os.utime(cache_path, (0, 0))
-    assert "20.0 h" not in run_cli(*command)[1]
+    monkeypatch.setattr("harness.experiment.estimates._measure_seconds", lambda *_: 3600)
+    lines = run_cli("plan", recipe, "--data", data, "--scale", "demo", "--store", store)[1]
+    (train_line,) = [line for line in lines.splitlines() if line.startswith("train")]
+    # 20 steps of an hour each, and the validations.
+    assert 20 < float(train_line.split()[2]) < 30
+
+
+def test_repeated_run_reuses_report(run, tmp_path, monkeypatch):
+    options = {"max_steps": 1, "store": tmp_path / "store"}
+    first_directory = Path(run(SINGLE_STAGE, **options)["out"])
+    first_report = (first_directory / "report.html").read_bytes()
+    (first_directory / "report.html").unlink()
+    monkeypatch.setattr("harness.report.page.render_page", lambda *_: "rendered again")
+    run(SINGLE_STAGE, **options)
+    assert (first_directory / "report.html").read_bytes() == first_report
+    directory = Path(run(SINGLE_STAGE, **options, confidential=True)["out"])
+    assert (directory / "report.html").read_text() == "rendered again"
 
 
 def test_local_plugin_uses_extra_features_and_helper_edit_retrains(data, tmp_path):

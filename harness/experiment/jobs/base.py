@@ -49,6 +49,7 @@ _METRIC_SOURCES = (
     "scoring/statistics",
     "tables/events.py",
     "tables/names.py",
+    "tables/parsing/limits.py",
 )
 _SOURCES_BY_KIND = {
     "features": (),

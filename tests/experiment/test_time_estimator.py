@@ -1,8 +1,8 @@
 import pytest
 
 from harness.experiment.plan import RunOptions, make_plan
-from harness.experiment.remaining_time import RemainingTimeEstimator
 from harness.experiment.store import Store
+from harness.experiment.time_estimator import TimeEstimator
 from harness.training.step import StepRunner
 from tests import tiny
 
@@ -19,7 +19,7 @@ def start_estimator(data, directory, stages, max_workers):
     """Return an estimator whose features jobs have ended at time 0, and the training jobs."""
     options = RunOptions(tiny.write_recipe(directory, stages), data, "demo", device="cpu")
     jobs = make_plan(options, Store.open()).jobs
-    estimator = RemainingTimeEstimator(jobs, max_workers)
+    estimator = TimeEstimator(jobs, max_workers)
     for job in jobs:
         if job.kind == "features":
             estimator.record_start(job, 0)
