@@ -170,16 +170,14 @@ def _create_backend(plan: Plan, jobs: int | None, slurm: Mapping[str, str] | Non
     return InProcessBackend(plan.store, plan.devices[0])
 
 
-def _describe_command(plan: Plan) -> dict[str, list[Any]]:
-    """Return the settings that equivalent commands share, in the form `OutputDirectory` takes."""
-    data_path = plan.request.data
+def _describe_command(plan: Plan) -> dict[str, Any]:
+    """Return the settings that must be equal for a run to replace another's files."""
     return {
-        "the recipe's values": [hash_json(plan.requested_recipe.model_dump(mode="json"))],
-        # A data set stays the same one if its labels are corrected, or if it is moved.
-        "--data": [data_path and hash_json(str(Path(data_path).resolve())), plan.data.fingerprint],
-        "--scale": [plan.scale],
-        "--seeds": [len(plan.seeds)],
-        "--max-steps": [plan.request.max_steps],
+        "the recipe's values": hash_json(plan.requested_recipe.model_dump(mode="json")),
+        "--data": plan.data.fingerprint,
+        "--scale": plan.scale,
+        "--seeds": len(plan.seeds),
+        "--max-steps": plan.request.max_steps,
     }
 
 

@@ -1,38 +1,43 @@
 """Records which command wrote an output file, so that no other file is replaced by accident.
 
-Each output directory has a hidden manifest with one JSON line per file written. It is only
-appended to, so several commands can write into one directory at the same time.
+An output directory has a hidden manifest with one JSON line per file written. It is only appended
+to, so several commands can write into one directory at the same time.
 """
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, format_truncated_list
 from harness.storage.files import atomic_write
 from harness.storage.hashing import hash_file
 
 MANIFEST_FILENAME = ".harness-outputs.jsonl"
+ANY_CONTENT = ""
+"""The content hash of a log, which grows while it is written and which any command may replace."""
 
-Manifest = dict[str, set[tuple[str, str]]]
-"""For each file name, the content hash and command key of every version written."""
+CommandKey = str | Mapping[str, Any]
+"""A hash of all that a command depends on, or JSON values by setting, which errors then name."""
+Manifest = dict[str, list[tuple[str, CommandKey]]]
+"""For each relative path, the content hash and command key of every version written."""
 
 
 class OutputGuard:
-    """Writes output files, and replaces only the unedited output of an equivalent command.
+    """Writes output files, and replaces only the unedited output of a command with an equal key.
 
-    Commands are equivalent if they have the same `command_key`, a hash of all that they depend on.
-    With `overwrite`, any regular file is replaced.
+    With `overwrite`, any regular file is replaced. The manifest is in `root`, or without `root` in
+    each file's own directory.
     """
 
-    def __init__(self, overwrite: bool) -> None:
-        self.overwrite = overwrite
+    def __init__(self, overwrite: bool, root: Path | None = None) -> None:
+        self.overwrite, self.root = overwrite, root
         self._manifests: dict[Path, Manifest] = {}
 
-    def check_replaceable(self, path: Path, command_key: str) -> None:
+    def check_replaceable(self, path: Path, command_key: CommandKey) -> None:
         """Raise `HarnessError` if writing `path` would destroy anything else."""
         if not path.exists():
             return
@@ -40,39 +45,63 @@ class OutputGuard:
             raise HarnessError(f"Cannot write {path}: it exists and is not a regular file.")
         if self.overwrite:
             return
-        versions, content_hash = self._get_manifest(path.parent)[path.name], hash_file(path)
-        if (content_hash, command_key) in versions:
+        versions, content_hash = self._get_versions(path), hash_file(path)
+        keys = [key for recorded_hash, key in versions if recorded_hash == content_hash]
+        if command_key in keys or ANY_CONTENT in dict(versions):
             return
-        if any(content_hash == recorded_hash for recorded_hash, _ in versions):
-            reason = "was written with another model, other audio or other options"
-        elif versions:
-            reason = "has changed since it was written"
+        if keys:
+            reason = f"was written with {_describe_difference(keys[-1], command_key)}"
         else:
-            reason = "already exists"
+            reason = "has changed since it was written" if versions else "already exists"
         raise HarnessError(f"{path} {reason}. Choose another path, or pass --overwrite.")
 
     @contextmanager
-    def write(self, path: Path, command_key: str) -> Iterator[Path]:
+    def write(self, path: Path, command_key: CommandKey) -> Iterator[Path]:
         """Like `atomic_write`, with `check_replaceable` and an entry in the manifest."""
         with atomic_write(path) as temporary:
             yield temporary
             self.check_replaceable(path, command_key)
-            version = (hash_file(temporary), command_key)
-            versions = self._get_manifest(path.parent)[path.name]
-            if version not in versions:
-                versions.add(version)
-                # Before the rename, so that an interruption leaves no unrecorded output.
-                with (path.parent / MANIFEST_FILENAME).open("a", encoding="utf-8") as manifest:
-                    manifest.write(f"\n{json.dumps([path.name, *version])}")
+            self.record(path, hash_file(temporary), command_key)
 
-    def _get_manifest(self, directory: Path) -> Manifest:
+    def record(self, path: Path, content_hash: str, command_key: CommandKey) -> None:
+        """Record a version before it is written, so that an interruption leaves none unrecorded."""
+        versions = self._get_versions(path)
+        if (content_hash, command_key) not in versions:
+            versions.append((content_hash, command_key))
+            self._append_entry(path, [content_hash, command_key])
+
+    def remove(self, path: Path) -> None:
+        """Delete the output `path` unless it was edited, and drop its recorded versions."""
+        versions = self._get_versions(path)
+        if path.is_file() and dict(versions).keys() & {ANY_CONTENT, hash_file(path)}:
+            path.unlink()
+        versions.clear()
+        self._append_entry(path, [])
+
+    def get_manifest(self, directory: Path) -> Manifest:
         if directory not in self._manifests:
             self._manifests[directory] = _read_manifest(directory / MANIFEST_FILENAME)
         return self._manifests[directory]
 
+    def _get_versions(self, path: Path) -> list[tuple[str, CommandKey]]:
+        directory = self.root or path.parent
+        return self.get_manifest(directory)[path.relative_to(directory).as_posix()]
+
+    def _append_entry(self, path: Path, version: Iterable[object]) -> None:
+        directory = self.root or path.parent
+        with (directory / MANIFEST_FILENAME).open("a", encoding="utf-8") as manifest:
+            manifest.write(f"\n{json.dumps([path.relative_to(directory).as_posix(), *version])}")
+
+
+def _describe_difference(recorded: CommandKey, requested: CommandKey) -> str:
+    if not (isinstance(recorded, Mapping) and isinstance(requested, Mapping)):
+        return "another model, other audio or other options"
+    settings = [name for name, value in requested.items() if recorded.get(name) != value]
+    return f"a command that differs in {format_truncated_list(settings)}"
+
 
 def is_recorded_output(path: Path) -> bool:
-    """Return whether `harness predict` or `harness export` wrote `path`, and nobody edited it."""
+    """Return whether a command wrote `path`, and nobody edited it."""
     manifest_path = path.parent.resolve() / MANIFEST_FILENAME
     if not manifest_path.is_file():
         return False
@@ -87,9 +116,13 @@ def _read_cached_manifest(path: Path, size: int) -> Manifest:
 
 
 def _read_manifest(path: Path) -> Manifest:
-    manifest: Manifest = defaultdict(set)
+    manifest: Manifest = defaultdict(list)
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         with suppress(ValueError, TypeError):  # an interruption may have truncated a line
-            name, content_hash, command_key = json.loads(line)
-            manifest[name].add((content_hash, command_key))
+            name, *version = json.loads(line)
+            if version:
+                content_hash, command_key = version
+                manifest[str(name)].append((str(content_hash), command_key))
+            else:
+                manifest.pop(name, None)
     return manifest

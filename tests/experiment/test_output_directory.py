@@ -4,11 +4,13 @@ import shutil
 import pytest
 
 from harness import HarnessError
-from harness.experiment.output_directory import MANIFEST_FILENAME, OutputDirectory
+from harness.experiment.output_directory import FORMAT_2_MANIFEST_FILENAME, OutputDirectory
+from harness.storage.hashing import hash_file
+from harness.storage.provenance import MANIFEST_FILENAME, OutputGuard
 from harness.training.step import StepRunner
 from tests import tiny
 
-COMMAND = {"--scale": ["demo"], "--data": ["location", "content"]}
+COMMAND = {"--scale": "demo", "--data": "content"}
 FILES = {"results.json": "{}", "table.md": "č", "models/1-a/weights": b"\0"}
 SINGLE_STAGE = {"a": {**tiny.SUPERVISED, "epochs": 1}}
 
@@ -38,14 +40,13 @@ def test_trial_run_fails_before_training_and_keeps_model(run, tmp_path, monkeypa
     assert [path.name for path in (tmp_path / "out/models").iterdir()] == ["1-trial"]
 
 
-def test_corrected_or_moved_data_is_equivalent_but_other_data_is_not(run, data, dataset_copy):
+def test_moved_data_is_equivalent_but_other_data_at_same_path_is_not(run, dataset_copy):
     run(SINGLE_STAGE, overwrite=False)
     run(SINGLE_STAGE, overwrite=False, data=dataset_copy)
     table = dataset_copy / "test.tsv"
     table.write_text(table.read_text().replace("low", "high", 1))
-    run(SINGLE_STAGE, overwrite=False, data=dataset_copy)
     with pytest.raises(HarnessError, match="differs in --data"):
-        run(SINGLE_STAGE, overwrite=False, data=data)
+        run(SINGLE_STAGE, overwrite=False, data=dataset_copy)
 
 
 def test_equivalent_command_replaces_only_its_own_files(published):
@@ -60,7 +61,7 @@ def test_equivalent_command_replaces_only_its_own_files(published):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("models/1-a/weights", "was modified after"), ("table.csv", "was not written by a run")],
+    [("models/1-a/weights", "has changed since"), ("table.csv", "already exists")],
 )
 def test_modified_or_foreign_file_needs_overwrite(published, name, cause):
     (published / name).write_text("user content")
@@ -72,13 +73,13 @@ def test_modified_or_foreign_file_needs_overwrite(published, name, cause):
 
 def test_overwrite_keeps_modified_file_that_it_does_not_replace(published):
     (published / "table.md").write_text("user content")
-    OutputDirectory(published, {"--scale": ["small"]}, overwrite=True).publish({"results.json": ""})
+    OutputDirectory(published, {"--scale": "small"}, overwrite=True).publish({"results.json": ""})
     assert read_files(published).keys() == {MANIFEST_FILENAME, "results.json", "table.md"}
     assert not (published / "models").exists()
 
 
 def test_publish_rejects_results_of_concurrent_command(tmp_path):
-    slower_run = OutputDirectory(tmp_path, {**COMMAND, "--scale": ["small"]})
+    slower_run = OutputDirectory(tmp_path, {**COMMAND, "--scale": "small"})
     OutputDirectory(tmp_path, COMMAND).publish(FILES)
     with pytest.raises(HarnessError, match="differs in --scale"):
         slower_run.publish(FILES)
@@ -86,19 +87,42 @@ def test_publish_rejects_results_of_concurrent_command(tmp_path):
 
 def test_foreign_log_is_not_replaced(tmp_path):
     (tmp_path / "a.csv").write_text("user content")
-    with pytest.raises(HarnessError, match="was not written by a run"):
+    with pytest.raises(HarnessError, match="already exists"):
         OutputDirectory(tmp_path, COMMAND).reserve_logs(["a.csv"])
 
 
-def test_released_output_directory_needs_overwrite(tmp_path):
+def test_publish_keeps_predictions_and_user_file_at_removed_path(published):
+    with OutputGuard(False).write(published / "events.tsv", "key") as temporary:
+        temporary.write_text("events")
+    OutputDirectory(published, COMMAND).publish({"results.json": "{}"})
+    (published / "table.md").write_text(FILES["table.md"], "utf-8")
+    assert (published / "events.tsv").exists()
+    with pytest.raises(HarnessError, match="already exists"):
+        OutputDirectory(published, COMMAND)
+
+
+def test_output_directory_migrates_format_2_manifest(tmp_path):
     directory = shutil.copytree(tiny.FORMAT_1_DIRECTORY / "models", tmp_path / "out/models").parent
     (tmp_path / "outside.txt").write_text("user content")
     names = [*read_files(directory), "../outside.txt"]
-    (directory / MANIFEST_FILENAME).write_text(json.dumps(names))
-    expected = read_files(directory)
-    with pytest.raises(HarnessError, match=r"earlier version.*--overwrite"):
-        OutputDirectory(directory, COMMAND)
-    assert read_files(directory) == expected
-    OutputDirectory(directory, COMMAND, overwrite=True).publish({"results.json": "{}"})
+    (directory / "a.csv").write_text("step")
+    manifest = {
+        "format": 2,
+        "command": {"--scale": ["demo"], "--data": ["location", "content"]},
+        "files": {name: [hash_file(directory / name)] for name in names},
+        "logs": ["a.csv"],
+    }
+    (directory / FORMAT_2_MANIFEST_FILENAME).write_text(json.dumps(manifest))
+    with pytest.raises(HarnessError, match=r"differs in --data.*--overwrite"):
+        OutputDirectory(directory, {**COMMAND, "--data": "other content"})
+    OutputDirectory(directory, COMMAND).publish({"results.json": "{}"})
     assert read_files(directory).keys() == {MANIFEST_FILENAME, "results.json"}
     assert (tmp_path / "outside.txt").exists()
+
+
+def test_output_directory_without_manifest_needs_overwrite(tmp_path):
+    directory = shutil.copytree(tiny.FORMAT_1_DIRECTORY, tmp_path / "out")
+    expected = read_files(directory)
+    with pytest.raises(HarnessError, match=r"results.json already exists.*--overwrite"):
+        OutputDirectory(directory, COMMAND)
+    assert read_files(directory) == expected
