@@ -20,7 +20,7 @@ MEAN_BLOCK_SAMPLES = 4000
 
 def compute_f1(reference, detections):
     def to_events(rows):
-        return Events.from_clips({"joined": [row[:3] for row in rows]}, saved.classes)
+        return Events.from_clips({"joined": rows}, saved.classes)
 
     metrics = {"f1": EventF1(average="micro")}
     output = Output(events=to_events(detections))

@@ -9,7 +9,6 @@ from typing import Any, TextIO
 
 from harness.audio import AudioError
 from harness.errors import HarnessError
-from harness.inference.detections import Detection
 from harness.inference.loading import load_model
 from harness.inference.operating_points import Threshold
 from harness.inference.outputs.files import PredictionOutputs
@@ -24,6 +23,7 @@ from harness.registry import PluginSource
 from harness.storage.files import AnyPath
 from harness.storage.hashing import hash_json
 from harness.storage.provenance import OutputGuard
+from harness.tables import Event
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def predict(
     overwrite: bool = False,
     device: str = "auto",
     plugins: Sequence[PluginSource] = (),
-) -> dict[str, list[Detection]]:
+) -> dict[str, list[Event]]:
     """Return the events of the files and directories in `audio`, by file name.
 
     The keyword arguments are the options of `harness predict`. `out` may also be an open text file,
@@ -105,7 +105,7 @@ def _plot_recording(*arguments: Any) -> None:
     plot_recording(*arguments)
 
 
-def _predict_files(outputs: PredictionOutputs, stream: TextIO | None) -> dict[str, list[Detection]]:
+def _predict_files(outputs: PredictionOutputs, stream: TextIO | None) -> dict[str, list[Event]]:
     outputs.check_paths()
     outputs.write_thresholds()
     directories = [str(outputs.scores_directory), str(outputs.plot_directory)]

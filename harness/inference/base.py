@@ -15,16 +15,16 @@ from harness.audio import Audio, AudioArray, AudioError, AudioFile, Samples
 from harness.data.windows.time_grid import TimeGrid
 from harness.decoding import Decoder, RawScores
 from harness.errors import HarnessError
-from harness.inference.detections import Detection
 from harness.inference.operating_points import (
     OperatingPoint,
     SavedCurves,
     Threshold,
     choose_operating_point,
 )
-from harness.inference.streaming import detect_stream
+from harness.inference.streaming import StreamDecoder, convert_stream, predict_chunks
 from harness.registry import PluginSpec
 from harness.scoring import Events, FrameScores
+from harness.tables import Event
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,15 +115,18 @@ class BaseDetector(ABC):
         min_precision: float | None = None,
         classes: Iterable[str] | None = None,
         channel: int | None = None,
-    ) -> Iterator[Detection]:
+    ) -> Iterator[Event]:
         """Yield each event in a stream of any length once it is final, in constant memory.
 
         `blocks` are consecutive arrays [samples] or [samples, channels] of any sizes, at
-        `sample_rate` hertz. The other parameters are those of `__call__`. An event is a named tuple
-        `(onset, offset, event_label, confidence)`, with times in seconds from the first block.
+        `sample_rate` hertz. The other parameters are those of `__call__`. An event unpacks as
+        `onset, offset, event_label, confidence`, with times in seconds from the first block.
         """
         point = self._choose_and_warn(threshold, min_precision, classes)
-        return detect_stream(self, blocks, sample_rate, channel, point)
+        mono_blocks = convert_stream(blocks, sample_rate, self.grid.sample_rate, channel)
+        chunks = predict_chunks(mono_blocks, self.grid, self.predict_window, len(self.classes))
+        decoder = StreamDecoder(self.decoder, self.classes, self.grid.frame_seconds, point)
+        return (detection for chunk in chunks for detection in decoder.decode(chunk))
 
     def choose_operating_point(
         self,

@@ -1,33 +1,17 @@
-"""A detected event, as `predict` and streams report it."""
+"""Detected events, as `predict` and streams report them."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
-
-import numpy as np
+from dataclasses import replace
 
 from harness.scoring import FrameScores
+from harness.tables import Event
 
 CONFIDENCE_DECIMALS = 4
 
 
-class Detection(NamedTuple):
-    onset: float
-    """The start time, in seconds from the start of the recording."""
-    offset: float
-    event_label: str
-    confidence: float
-    """The mean of the decoder's scores over the event, from 0 to 1."""
-
-
-def list_detections(scores: FrameScores, thresholds: Mapping[str, float]) -> list[list[Detection]]:
+def list_detections(scores: FrameScores, thresholds: Mapping[str, float]) -> list[list[Event]]:
     """Return the events of each clip in `scores`, sorted by onset."""
     events = scores.detect(thresholds)
     assert events.confidence is not None
-    detections_by_clip: list[list[Detection]] = [[] for _ in scores.clips]
-    columns = (events.clip, events.onset, events.offset, events.label, events.confidence)
-    for clip, onset, offset, label, confidence in zip(
-        *map(np.ndarray.tolist, columns), strict=True
-    ):
-        rounded = round(confidence, CONFIDENCE_DECIMALS)
-        detections_by_clip[clip].append(Detection(onset, offset, events.classes[label], rounded))
-    return [sorted(detections) for detections in detections_by_clip]
+    events = replace(events, confidence=events.confidence.astype(float).round(CONFIDENCE_DECIMALS))
+    return [sorted(clip_events) for clip_events in events.group_by_clip().values()]

@@ -9,9 +9,10 @@ from pathlib import Path
 from harness.audio import Audio, AudioError, AudioFile, find_audio, percent_encode_filename
 from harness.decoding import RawScores
 from harness.errors import HarnessError
-from harness.inference.detections import Detection, list_detections
+from harness.inference.detections import list_detections
 from harness.inference.outputs.files import PredictionOutputs, replace_suffix
 from harness.storage.hashing import hash_json
+from harness.tables import Event
 
 _FRAMES_PER_BATCH = 4096
 _ENTRY_START = re.compile(rb'\["[0-9a-f]*("|$)|\[?$', re.MULTILINE)
@@ -56,7 +57,7 @@ class ResumeLog:
 
     def __init__(self, path: Path | None, settings_key: str) -> None:
         self.path, self.settings_key = path, settings_key
-        self.completed: dict[str, list[Detection]] = {}
+        self.completed: dict[str, list[Event]] = {}
         """The events of finished files, by `get_key`, if their scores and plots still exist."""
         content = path.read_bytes().lstrip() if path and path.exists() else b""
         if not _ENTRY_START.match(content):
@@ -67,7 +68,7 @@ class ResumeLog:
             with suppress(ValueError, TypeError):  # an interruption may have truncated a line
                 key, detections, output_paths = json.loads(line)
                 if all(Path(output).is_file() for output in output_paths):
-                    self.completed[key] = [Detection(*fields) for fields in detections]
+                    self.completed[key] = [Event(*fields) for fields in detections]
 
     def get_key(self, name: str, file: Path) -> str:
         """Return a hash that changes when `file` does."""
@@ -78,9 +79,13 @@ class ResumeLog:
         state = [name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
         return hash_json([self.settings_key, state])
 
-    def append(self, key: str, detections: list[Detection], output_paths: list[Path]) -> None:
+    def append(self, key: str, detections: list[Event], output_paths: list[Path]) -> None:
         if self.path:
-            entry = [key, detections, [str(path.absolute()) for path in output_paths]]
+            entry = [
+                key,
+                list(map(list, detections)),
+                [str(path.absolute()) for path in output_paths],
+            ]
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a", encoding="utf-8") as file:
                 file.write(f"\n{json.dumps(entry)}")
@@ -92,7 +97,7 @@ class ResumeLog:
 
 def detect_files(
     outputs: PredictionOutputs, resume_log: ResumeLog, on_note: Callable[[str], None]
-) -> Iterator[tuple[str, list[Detection] | AudioError]]:
+) -> Iterator[tuple[str, list[Event] | AudioError]]:
     """Yield each file's name with its events, or with the error that reading it raised.
 
     Files in `resume_log` come first, and unreadable files last. `on_note` receives the warnings

@@ -1,21 +1,20 @@
 """Events from audio of unknown length, in constant memory. This module does not import torch."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from harness.audio import AudioError, Samples, convert_blocks
-from harness.decoding import RawScores
-from harness.inference.detections import CONFIDENCE_DECIMALS, Detection
+from harness.data.windows.time_grid import CrossFade, TimeGrid
+from harness.decoding import Decoder, RawScores
+from harness.inference.detections import CONFIDENCE_DECIMALS
 from harness.inference.operating_points import OperatingPoint
 from harness.scoring import FrameScores
-
-if TYPE_CHECKING:
-    from harness.inference.base import BaseDetector
+from harness.tables import Event
 
 MAX_CHANNELS = 64
 """A block with more channels is rejected, because its axes are probably swapped."""
@@ -25,7 +24,7 @@ HISTORY_FRAMES = 1024
 """How many frames the decoder sees at once, besides its context on both sides."""
 
 
-class _Chunk(NamedTuple):
+class Chunk(NamedTuple):
     """The next frames of a stream, which no later window changes."""
 
     values: NDArray[np.float32]
@@ -43,14 +42,10 @@ class _Run:
     score_sum: float
 
 
-def detect_stream(
-    detector: "BaseDetector",
-    blocks: Iterable[ArrayLike],
-    sample_rate: float,
-    channel: int | None,
-    point: OperatingPoint,
-) -> Iterator[Detection]:
-    """Yield each event once it is final. The parameters are those of `BaseDetector.stream`."""
+def convert_stream(
+    blocks: Iterable[ArrayLike], sample_rate: float, target_rate: int, channel: int | None
+) -> Iterator[Samples]:
+    """Validate the arguments of `BaseDetector.stream`, and return mono blocks at `target_rate`."""
     if not sample_rate > 0:
         raise AudioError(f"sample_rate must be positive; got {sample_rate}.")
     if isinstance(blocks, np.ndarray) and blocks.ndim == 2 and blocks.shape[1] <= MAX_CHANNELS:
@@ -59,12 +54,8 @@ def detect_stream(
             f"`blocks` must be an iterable of arrays; got one array of shape {blocks.shape}. "
             "Pass `[samples]` to stream one array."
         )
-    mono_blocks = convert_blocks(
-        _normalize_blocks(blocks), sample_rate, detector.grid.sample_rate, channel, "The stream"
-    )
-    decoder = _StreamDecoder(detector, point)
-    for chunk in _predict_chunks(detector, mono_blocks):
-        yield from decoder.decode(chunk)
+    normalized = _normalize_blocks(blocks)
+    return convert_blocks(normalized, sample_rate, target_rate, channel, "The stream")
 
 
 def _normalize_blocks(blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
@@ -93,53 +84,46 @@ def _normalize_blocks(blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
             yield samples.astype(np.float32) / np.float32(full_scale)
 
 
-def _predict_chunks(detector: "BaseDetector", blocks: Iterable[Samples]) -> Iterator[_Chunk]:
-    """Cut and stitch like `TimeGrid` with `fixed_hop`, one window at a time."""
-    grid = detector.grid
-    hop, fade = grid.window_hop, grid.fade
-    # The weighted sums of the `window_frames` frames from `next_frame` on.
-    total = np.zeros((grid.window_frames, 2 * len(detector.classes)))
-    weight = np.zeros((grid.window_frames, 1))
-    next_frame = 0
+def predict_chunks(
+    blocks: Iterable[Samples],
+    grid: TimeGrid,
+    predict_window: Callable[[Samples, float], NDArray[np.float32]],
+    class_count: int,
+) -> Iterator[Chunk]:
+    """Predict each window of the mono `blocks` as soon as its samples and its span are known."""
+    grid = replace(grid, fixed_hop=True)  # even spacing would need the duration in advance
+    cross_fade = CrossFade(grid, 2 * class_count)
     # The audio from the start of the previous window on, because the last window may start there.
     buffered: list[Samples] = []
-    first_sample = sample_count = 0
+    first_sample = sample_count = window_index = 0
 
     for block in chain(blocks, [None]):
-        has_ended = block is None
         if block is not None:
             buffered.append(block)
             sample_count += len(block)
         duration = sample_count / grid.sample_rate
         frame_count = grid.frame_count(duration)
-        while sample_count:
-            is_last = frame_count <= next_frame + grid.window_frames
-            is_complete = sample_count >= next_frame * grid.frame_samples + grid.window_samples
-            if not has_ended and (is_last or not is_complete):
+        while sample_count and window_index < grid.count_windows(frame_count):
+            start, stop = grid.get_window_span(window_index, frame_count)
+            start_sample, is_last = start * grid.frame_samples, stop == frame_count
+            if block is not None and (is_last or sample_count < start_sample + grid.window_samples):
                 break
-            start = max(0, frame_count - grid.window_frames) if is_last else next_frame
-            samples = np.concatenate(buffered)[start * grid.frame_samples - first_sample :]
-            buffered, first_sample = [samples], start * grid.frame_samples
-            window = grid.prepare_window(samples[: grid.window_samples])
-            weighted = fade * detector.predict_window(window, duration)
-            final_count = next_frame - start  # frames of this window that were already yielded
-            total[: len(total) - final_count] += weighted[final_count:]
-            weight[: len(total) - final_count] += fade[final_count:]
-            length = frame_count - next_frame if is_last else hop
-            values = (total[:length] / weight[:length]).astype(np.float32)
-            yield _Chunk(values, duration if is_last else None)
-            if is_last:
-                return
-            total, weight = (np.pad(sums[hop:], ((0, hop), (0, 0))) for sums in (total, weight))
-            next_frame += hop
+            samples = np.concatenate(buffered)[start_sample - first_sample :]
+            buffered, first_sample = [samples], start_sample
+            window = predict_window(grid.prepare_window(samples[: grid.window_samples]), duration)
+            yield Chunk(cross_fade.add_window(window, start, stop), duration if is_last else None)
+            window_index += 1
 
 
-class _StreamDecoder:
-    """Applies the detector's decoder to the most recent frames after each chunk."""
+class StreamDecoder:
+    """Applies a decoder to the most recent frames after each chunk."""
 
-    def __init__(self, detector: "BaseDetector", point: OperatingPoint) -> None:
-        self.detector, self.point = detector, point
-        self.history = np.zeros((0, 2 * len(detector.classes)), np.float32)
+    def __init__(
+        self, decoder: Decoder, classes: Sequence[str], frame_seconds: float, point: OperatingPoint
+    ) -> None:
+        self.decoder, self.frame_seconds, self.point = decoder, frame_seconds, point
+        self.columns = [classes.index(name) for name in point.thresholds]
+        self.history = np.zeros((0, 2 * len(classes)), np.float32)
         self.first_frame = 0
         """The index in the stream of `history[0]`."""
         self.undecided_from = np.zeros(len(point.thresholds), np.int64)
@@ -147,14 +131,13 @@ class _StreamDecoder:
         self.open_runs: dict[int, _Run] = {}
         """By class index, the start of an event that is longer than the history."""
 
-    def decode(self, chunk: _Chunk) -> list[Detection]:
+    def decode(self, chunk: Chunk) -> list[Event]:
         """Return the events that `chunk` makes final, sorted by offset."""
         self.history = np.concatenate([self.history, chunk.values])
-        context = self.detector.decoder.context_frames
+        context = self.decoder.context_frames
         stop = self.first_frame + len(self.history)
-        times = self.detector.grid.frame_seconds * np.arange(len(self.history) + 1)
-        processed = self.detector.decode({"": RawScores.from_columns(self.history, times)})
-        scores = self.point.select_classes(processed).frames
+        times = self.frame_seconds * np.arange(len(self.history) + 1)
+        scores = self.decoder.process(RawScores.from_columns(self.history, times))[:, self.columns]
         kept_from = max(self.first_frame, stop - HISTORY_FRAMES - 2 * context)
         # Earlier frames will have too little context to their left to be decoded again.
         decodable_from = kept_from + context if kept_from else 0
@@ -192,8 +175,8 @@ class _StreamDecoder:
         ended_runs, self.open_runs = self.open_runs, {}
         return [*ended_runs.items(), *runs]
 
-    def _to_detection(self, class_index: int, run: _Run, duration: float | None) -> Detection:
-        times = np.array([run.start, run.stop]) * self.detector.grid.frame_seconds
+    def _to_detection(self, class_index: int, run: _Run, duration: float | None) -> Event:
+        times = np.array([run.start, run.stop]) * self.frame_seconds
         onset, offset = np.minimum(times, duration or np.inf).round(6).tolist()
         confidence = round(run.score_sum / (run.stop - run.start), CONFIDENCE_DECIMALS)
-        return Detection(onset, offset, list(self.point.thresholds)[class_index], confidence)
+        return Event(onset, offset, list(self.point.thresholds)[class_index], confidence)

@@ -113,7 +113,7 @@ def render_page(
 def _render_examples(
     truth: Truth, output: Output, criterion: CountMetric, audio: ExampleAudio
 ) -> list[dict[str, Any]]:
-    events = {"reference": truth.events.by_clip(), "detected": output.events.by_clip()}
+    events = {"reference": truth.events.group_by_clip(), "detected": output.events.group_by_clip()}
     rendered = []
     for example in select_examples(truth, output, criterion):
         excerpt = audio.clips[example.clip].span(example.start, example.seconds)

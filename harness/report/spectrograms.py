@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,6 +11,7 @@ from matplotlib.patches import Patch
 from harness.audio import AudioFile, Samples
 from harness.inference.base import BaseDetector
 from harness.report.figures import literal_text, save_png, shorten_name
+from harness.tables import Event
 
 PAGE_SECONDS = 60
 MAX_PAGES = 60
@@ -26,9 +26,6 @@ _DYNAMIC_RANGE_DB = 70
 _COLOUR_MAP = matplotlib.colormaps["gray_r"].resampled(32)
 """Few grey levels keep the image small."""
 _COLOURS = {"reference": "#1b7837", "detected": "#d95f02"}
-
-EventRows = Sequence[Sequence[Any]]
-"""Events whose first three items are the onset and offset in seconds, and the class."""
 
 
 def compute_spectrogram(
@@ -62,7 +59,7 @@ def create_clip_figure(
     band_hz: tuple[float, float],
     start: float,
     title: str,
-    events: Mapping[str, EventRows],
+    events: Mapping[str, Sequence[Event]],
 ) -> Figure:
     """Plot `samples`, which begin `start` seconds into their clip, above one lane per class.
 
@@ -70,10 +67,10 @@ def create_clip_figure(
     """
     end = start + len(samples) / sample_rate
     visible = {
-        kind: [event for event in rows if event[1] >= start and event[0] <= end]
+        kind: [event for event in rows if event.offset >= start and event.onset <= end]
         for kind, rows in events.items()
     }
-    classes = sorted({event[2] for rows in visible.values() for event in rows})
+    classes = sorted({event.event_label for rows in visible.values() for event in rows})
     lane_count = max(len(classes), 1)
     height = 3.1 + 0.3 * lane_count
     figure = Figure(figsize=(10, height))
@@ -103,7 +100,8 @@ def create_clip_figure(
     min_length = 2 * (end - start) / _COLUMN_COUNT
     for index, (kind, rows) in enumerate(visible.items()):
         for lane, name in enumerate(classes):
-            bars = [(row[0], max(row[1] - row[0], min_length)) for row in rows if row[2] == name]
+            lane_events = [event for event in rows if event.event_label == name]
+            bars = [(e.onset, max(e.offset - e.onset, min_length)) for e in lane_events]
             extent = (lane - 0.4 + index * thickness, thickness)
             lane_axes.broken_barh(bars, extent, facecolor=_COLOURS[kind])
     lane_axes.set_yticks(range(len(classes)), [shorten_name(name, 24) for name in classes], size=9)
@@ -115,14 +113,14 @@ def create_clip_figure(
 def plot_recording(
     path: Path,
     name: str,
-    detections: EventRows,
+    detections: Sequence[Event],
     detector: BaseDetector,
     stem: Path,
     channel: int | None = None,
 ) -> None:
     """Save `stem`.png; for a long recording, one image per minute that contains an onset."""
     audio, sample_rate = AudioFile.open(path, channel), detector.grid.sample_rate
-    pages = sorted({int(event[0] // PAGE_SECONDS) for event in detections})[:MAX_PAGES] or [0]
+    pages = sorted({int(event.onset // PAGE_SECONDS) for event in detections})[:MAX_PAGES] or [0]
     title = shorten_name(name, 40)
     if detector.metadata.get("demo_data"):
         title += " (model trained on demo data)"

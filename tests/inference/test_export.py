@@ -3,12 +3,14 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import harness
 from harness.audio import AudioArray
+from harness.data.windows.time_grid import TimeGrid
 from harness.inference.serialization import save_model
 from harness.registry import Registry
 from tests import tiny
@@ -71,6 +73,34 @@ def test_onnx_scores_match_saved_model_at_any_length(export, name):
             )
 
 
+@pytest.mark.parametrize("fixed_hop", [False, True])
+@pytest.mark.parametrize("window_frames", [1, 2, 5, 12])
+def test_onnx_graph_stitches_like_time_grid_without_scatter(fixed_hop, window_frames):
+    from harness.inference.onnx.export import _build_outer_model
+
+    grid = TimeGrid(1600, 32, 32 * window_frames, window_frames, fixed_hop)
+    model = _build_outer_model(SimpleNamespace(grid=grid, classes=["a"]))
+    assert not any(node.op_type.startswith("Scatter") for node in model.graph.node)
+    # In place of a network, a frame's scores are two of its samples, scaled by its index in the window.
+    gains = np.linspace(0.5, 1, window_frames, dtype=np.float32)[:, None]
+    (scan,) = (node for node in model.graph.node if node.op_type == "Scan")
+    body = onnx.helper.get_node_attr_value(scan, "body")
+    constants = {"gains": gains, "shape": np.array([-1, 32]), "two_columns": np.array([0, 1])}
+    for name, value in constants.items():
+        body.initializer.append(onnx.numpy_helper.from_array(value, name))
+    body.node.append(onnx.helper.make_node("Reshape", ["window", "shape"], ["framed"]))
+    body.node.append(onnx.helper.make_node("Gather", ["framed", "two_columns"], ["pairs"], axis=1))
+    body.node.append(onnx.helper.make_node("Mul", ["pairs", "gains"], ["window_scores"]))
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for frame_count in range(1, 60):
+        samples = np.random.default_rng(0).normal(0, 1e-5, 32 * frame_count).astype(np.float32)
+        windows = grid.cut(iter([samples]), frame_count / 50)
+        outputs = (window.reshape(-1, 32)[:, :2] * gains for window in windows)
+        expected = grid.stitch(outputs, frame_count / 50, 2)
+        (actual,) = session.run(None, {"waveform": samples, "with_tags": np.array(True)})
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-10)
+
+
 def test_onnx_keeps_released_interface(export):
     _, path = export("format 1 ensemble")
     session = onnxruntime.InferenceSession(path)
@@ -118,8 +148,10 @@ def test_onnx_keeps_fitted_decoder_and_streams(export):
     model, path = export("rcrnn")
     saved, exported = harness.load_model(model, "cpu"), harness.load_model(path)
     assert exported.decoder.state_dict() == saved.decoder.state_dict() != {}
-    expected = [event[:3] for event in saved.stream([AUDIO], tiny.SAMPLE_RATE)]
-    assert [event[:3] for event in exported.stream([AUDIO], tiny.SAMPLE_RATE)] == expected != []
+    expected = [tuple(event)[:3] for event in saved.stream([AUDIO], tiny.SAMPLE_RATE)]
+    assert (
+        [tuple(event)[:3] for event in exported.stream([AUDIO], tiny.SAMPLE_RATE)] == expected != []
+    )
 
 
 def test_load_onnx_rejects_corrupt_and_incomplete_files(export, tmp_path):

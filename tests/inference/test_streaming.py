@@ -28,8 +28,6 @@ GRID = TimeGrid(100, 4, 80, 20, fixed_hop=True)
 class EnvelopeDetector(BaseDetector):
     """Scores a frame by its first two samples, scaled by its position in the window."""
 
-    gains = np.linspace(0.9, 1, 20)
-
     def run(self, recordings, on_error=None):
         for index, audio in recordings:
             windows = self.grid.cut(audio.blocks(self.grid.sample_rate), audio.duration)
@@ -37,7 +35,7 @@ class EnvelopeDetector(BaseDetector):
             yield index, self._stitch(outputs, audio.duration)
 
     def predict_window(self, samples, duration):
-        frames = np.abs(samples.reshape(-1, 4)[:, :2]) * self.gains[:, None]
+        frames = np.abs(samples.reshape(-1, 4)[:, :2]) * np.linspace(0.9, 1, 20)[:, None]
         return np.hstack([frames, np.ones_like(frames)]).astype(np.float32)
 
 
@@ -65,13 +63,15 @@ def split_randomly(samples, seed, block_count):
     return [samples[start:stop] for start, stop in pairwise([0, *cuts, len(samples)])]
 
 
-def assert_same_events(detections, expected_frame, confidence_tolerance=1e-4):
+def assert_same_events(detections, expected_frame):
     expected = sorted(expected_frame.itertuples(index=False, name=None))
-    assert [event[:3] for event in sorted(detections)] == [event[:3] for event in expected]
+    assert [tuple(event)[:3] for event in sorted(detections)] == [
+        tuple(event)[:3] for event in expected
+    ]
     np.testing.assert_allclose(
-        [event[3] for event in sorted(detections)],
-        [event[3] for event in expected],
-        atol=confidence_tolerance,
+        [tuple(event)[3] for event in sorted(detections)],
+        [tuple(event)[3] for event in expected],
+        atol=1e-4,
     )
 
 
@@ -82,28 +82,12 @@ def detector():
     return replace(loaded, grid=replace(loaded.grid, fixed_hop=True))
 
 
-@pytest.mark.parametrize("decoder", ["median_filter", "tag_mask"])
-@settings(max_examples=20)
-@given(st.integers(1, 600), st.integers(1, 50), st.integers(0, 999))
-def test_stream_matches_whole_array(decoder, frame_count, block_count, seed):
-    detector, samples = make_detector(decoder), synthesize_envelopes(frame_count, seed)
-    detections = list(detector.stream(split_randomly(samples, seed, block_count), 100))
-    # The last window of a file also contributes to frames that a stream has already decoded.
-    assert_same_events(detections, detector(samples, 100), confidence_tolerance=0.06)
-
-
+@pytest.mark.parametrize("decoder", ["median_filter", "tag_mask", "boxes"])
 @settings(max_examples=20)
 @given(st.integers(1, 600), st.integers(1, 50), st.integers(0, 999))
 @example(frame_count=150, block_count=1, seed=150)
-def test_stream_with_boxes_matches_whole_array_where_scores_are_equal(
-    frame_count, block_count, seed
-):
-    """A small change in the scores can move a box's edge, so here no window scales them."""
-    detector = make_detector("boxes")
-    detector.gains = np.ones(20)
-    samples = synthesize_envelopes(frame_count, seed)
-    # Without this noise, equal scores would leave each edge to the rounding of the cross-fade.
-    samples *= np.random.default_rng(seed).uniform(0.9, 1, frame_count).repeat(4).astype(np.float32)
+def test_stream_matches_whole_array(decoder, frame_count, block_count, seed):
+    detector, samples = make_detector(decoder), synthesize_envelopes(frame_count, seed)
     detections = list(detector.stream(split_randomly(samples, seed, block_count), 100))
     assert_same_events(detections, detector(samples, 100))
 
@@ -151,7 +135,7 @@ def test_stream_memory_is_constant_during_one_endless_event():
         (event,) = detector.stream(generate_blocks(), 100)
     finally:
         tracemalloc.stop()
-    assert event[:3] == (0, 160, "a")
+    assert tuple(event)[:3] == (0, 160, "a")
     assert allocated_bytes[1] - allocated_bytes[0] < block.nbytes
 
 
@@ -162,7 +146,7 @@ def test_stream_is_independent_of_block_sizes(detector):
     assert len(expected) == len(EVENTS)
     for block_count in 3, 1000:
         assert list(detector.stream(split_randomly(samples, 0, block_count), 22050)) == expected
-    assert_same_events(expected, detector(samples, 22050), confidence_tolerance=0.02)
+    assert_same_events(expected, detector(samples, 22050))
 
 
 @pytest.mark.parametrize(

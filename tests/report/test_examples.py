@@ -6,6 +6,7 @@ from harness.report.spectrograms import compute_spectrogram, create_clip_figure
 from harness.report.verdict_tables import format_raven_tables
 from harness.scoring import EventF1, Events, Output, Truth, align_output
 from harness.scoring.analysis.verdicts import compute_verdicts
+from harness.tables import Event
 
 
 def align_events(labels, detections):
@@ -42,7 +43,9 @@ def test_spectrogram_shows_only_band(sample_count):
     samples = np.sin(2 * np.pi * 1250 * np.arange(sample_count) / 16000).astype("f")
     profile = compute_spectrogram(samples, 16000, (1000, 2000)).max(axis=1)
     assert profile.argmax() / len(profile) == pytest.approx(0.25, abs=0.03)
-    figure = create_clip_figure(samples, 16000, (1000, 2000), 0, "", {"detected": [(0, 1, "a")]})
+    figure = create_clip_figure(
+        samples, 16000, (1000, 2000), 0, "", {"detected": [Event(0, 1, "a")]}
+    )
     assert figure.axes[0].get_ylim() == (1, 2)
     assert not figure.axes[0].patches
 

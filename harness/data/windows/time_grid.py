@@ -72,13 +72,29 @@ class TimeGrid:
         frames = (centres / other.frame_seconds).astype(np.intp)
         return np.minimum(frames, other.frame_count(duration) - 1)
 
-    def window_starts(self, duration: float) -> list[int]:
-        """Return the first frame of each of the overlapping windows that cover a recording."""
-        last_start = max(0, self.frame_count(duration) - self.window_frames)
-        hop_count = math.ceil(last_start / self.window_hop)
+    def count_windows(self, frame_count: int) -> int:
+        """Return the number of overlapping windows that cover `frame_count` frames."""
+        return 1 + math.ceil(max(0, frame_count - self.window_frames) / self.window_hop)
+
+    def get_window_span(self, index: int, frame_count: int) -> tuple[int, int]:
+        """Return the first frame of window `index`, and the frame before which it finalizes scores.
+
+        With `fixed_hop`, both depend on `frame_count` only for the last window, so a stream can
+        compute them before it ends. That window overlaps final frames, and leaves them unchanged.
+        """
+        last_start = max(0, frame_count - self.window_frames)
+        hop_count = self.count_windows(frame_count) - 1
+        if index == hop_count:
+            return last_start, frame_count
         if self.fixed_hop:
-            return [min(index * self.window_hop, last_start) for index in range(hop_count + 1)]
-        return [index * last_start // max(hop_count, 1) for index in range(hop_count + 1)]
+            return index * self.window_hop, (index + 1) * self.window_hop
+        return index * last_start // hop_count, (index + 1) * last_start // hop_count
+
+    def window_starts(self, duration: float) -> list[int]:
+        """Return the first frame of each window of a recording."""
+        frame_count = self.frame_count(duration)
+        indices = range(self.count_windows(frame_count))
+        return [self.get_window_span(index, frame_count)[0] for index in indices]
 
     def prepare_window(self, samples: Samples) -> Samples:
         """Remove any DC offset from one window's `samples`, and pad them to [window_samples].
@@ -111,10 +127,29 @@ class TimeGrid:
         self, windows: Iterable[NDArray[np.float32]], duration: float, column_count: int
     ) -> NDArray[np.float32]:
         """Cross-fade `windows`, each [window_frames, column_count], into [frames, column_count]."""
-        frame_count, fade = self.frame_count(duration), self.fade
-        total, weight = np.zeros((frame_count, column_count)), np.zeros((frame_count, 1))
-        for start, window in zip(self.window_starts(duration), windows, strict=False):
-            covered = slice(start, start + self.window_frames)
-            total[covered] += (fade * window)[: frame_count - start]
-            weight[covered] += fade[: frame_count - start]
-        return np.divide(total, weight, out=total, where=weight > 0).astype(np.float32)
+        frame_count, cross_fade = self.frame_count(duration), CrossFade(self, column_count)
+        stitched = np.zeros((frame_count, column_count), np.float32)
+        for index, window in zip(range(self.count_windows(frame_count)), windows, strict=False):
+            start, stop = self.get_window_span(index, frame_count)
+            values = cross_fade.add_window(window, start, stop)
+            stitched[stop - len(values) : stop] = values
+        return stitched
+
+
+class CrossFade:
+    """The weighted mean of overlapping windows, in memory for one window."""
+
+    def __init__(self, grid: TimeGrid, column_count: int) -> None:
+        self.fade, self.final_count = grid.fade, 0
+        # The sums over earlier windows, for the frames from `final_count` on.
+        self.total, self.weight = np.zeros((0, column_count)), np.zeros((0, 1))
+
+    def add_window(self, window: NDArray[np.float32], start: int, stop: int) -> NDArray[np.float32]:
+        """Add the next window with its `get_window_span`. Return the frames that become final."""
+        skipped_count, length = self.final_count - start, stop - self.final_count
+        weight = self.fade[skipped_count:].copy()
+        total = weight * window[skipped_count:]
+        total[: len(self.total)] += self.total
+        weight[: len(self.weight)] += self.weight
+        self.total, self.weight, self.final_count = total[length:], weight[length:], stop
+        return (total[:length] / weight[:length]).astype(np.float32)

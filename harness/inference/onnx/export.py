@@ -80,7 +80,7 @@ def _build_outer_model(detector: Detector) -> onnx.ModelProto:
         asdict(grid),
         opset=OPSET,
         hop=grid.window_hop,
-        start_frames="hop_starts" if grid.fixed_hop else "even_starts",
+        spacing="hop" if grid.fixed_hop else "even",
         class_count=len(detector.classes),
         column_count=2 * len(detector.classes),
         min_unmirrored_samples=math.ceil((grid.window_frames - 0.5) * grid.frame_samples),

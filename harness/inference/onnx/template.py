@@ -17,9 +17,9 @@ detector (float[samples] waveform, bool with_tags) => (float[frames, classes] sc
  int64 min_unmirrored_samples = {$min_unmirrored_samples},
  int64 dc_segment_count = {$dc_segment_count}, int64[2] dc_shape = {$dc_segment_count, -1},
  float min_dc_offset = {$min_dc_offset}, float min_dc_ratio = {$min_dc_ratio},
- int64[1] axis0 = {0}, int64[1] axis1 = {1}, int64[1] axis2 = {2}, int64[2] origin = {0, 0},
+ int64[1] axis0 = {0}, int64[1] axis1 = {1}, int64[1] axis2 = {2},
  int64[1] class_count = {$class_count}, int64[1] column_count = {$column_count},
- int64[2] padding = {0, $window_samples}>
+ int64[2] padding = {0, $window_samples}, int64[3] window_ages = {0, 1, 2}>
 {
     # TimeGrid.frame_count
     sample_count = Size(waveform)
@@ -96,24 +96,39 @@ detector (float[samples] waveform, bool with_tags) => (float[frames, classes] sc
             is_kept = Or(is_audio, is_mirrored)
             window = Where(is_kept, mirrored, silence)
         }
-    >($start_frames)
+    >(${spacing}_starts)
 
-    # TimeGrid.stitch
-    start_column = Unsqueeze($start_frames, axis1)
-    positions = Add(start_column, frame_indices)
-    scatter_indices = Unsqueeze(positions, axis2)
-    row_count = Unsqueeze(covered_frames, axis0)
-    total_shape = Concat<axis = 0>(row_count, column_count)
-    zeros = ConstantOfShape(total_shape)
-    weighted_windows = Mul(windows, fade)
-    windows_shape = Shape(windows)
-    window_weights = Expand(fade, windows_shape)
-    total = ScatterND<reduction = "add">(zeros, scatter_indices, weighted_windows)
-    weight = ScatterND<reduction = "add">(zeros, scatter_indices, window_weights)
-    stitched = Div(total, weight)
-    output_rows = Unsqueeze(frame_count, axis0)
+    # TimeGrid.stitch. Each frame gathers its newest window and the two before it. Scattering the
+    # windows instead would repeat indices, on which ONNX Runtime's threads race.
+    frame_range = Range(zero, frame_count, one)
+    frame_column = Unsqueeze(frame_range, axis1)
+    hop_newest = Div(frame_column, hop)
+    next_frames = Add(frame_column, one)
+    scaled_frames = Mul(next_frames, even_denominator)
+    newest_numerators = Sub(scaled_frames, one)
+    newest_denominator = Max(last_start, one)
+    even_newest = Div(newest_numerators, newest_denominator)
+    newest = Min(${spacing}_newest, hop_count)
+    candidates = Sub(newest, window_ages)
+    is_window = GreaterOrEqual(candidates, zero)
+    source_windows = Max(candidates, zero)
+    source_starts = Gather(${spacing}_starts, source_windows)
+    positions = Sub(frame_column, source_starts)
+    is_inside = Less(positions, window_frames)
+    source_frames = Where(is_inside, positions, zero)
+    is_source = And(is_window, is_inside)
+    source_mask = Unsqueeze(is_source, axis2)
+    source_fades = Gather(fade, source_frames)
+    weights = Where(source_mask, source_fades, silence)
+    first_rows = Mul(source_windows, window_frames)
+    source_rows = Add(first_rows, source_frames)
+    rows = Flatten<axis = 2>(windows)
     output_columns = Where(with_tags, column_count, class_count)
-    output_shape = Concat<axis = 0>(output_rows, output_columns)
-    scores = Slice(stitched, origin, output_shape)
+    output_rows = Slice(rows, axis0, output_columns, axis1)
+    values = Gather(output_rows, source_rows)
+    weighted_values = Mul(values, weights)
+    total = ReduceSum<keepdims = 0>(weighted_values, axis1)
+    weight = ReduceSum<keepdims = 0>(weights, axis1)
+    scores = Div(total, weight)
 }
 """

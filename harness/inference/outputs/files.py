@@ -10,15 +10,15 @@ from typing import TextIO
 
 from harness.errors import HarnessError
 from harness.inference.base import BaseDetector
-from harness.inference.detections import Detection
 from harness.inference.operating_points import OperatingPoint
 from harness.inference.outputs.writers import ANNOTATION_SUFFIXES, write_detections
 from harness.scoring import THRESHOLDS_FILENAME, FrameScores, write_score_file, write_thresholds
 from harness.storage.hashing import hash_json
 from harness.storage.provenance import OutputGuard
+from harness.tables import Event
 from harness.tables.names import has_audio_suffix
 
-PlotWriter = Callable[[Path, str, list[Detection], BaseDetector, Path, int | None], None]
+PlotWriter = Callable[[Path, str, list[Event], BaseDetector, Path, int | None], None]
 """Takes an audio file, its name, its events, the detector, an output stem and the channel."""
 
 
@@ -87,7 +87,7 @@ class PredictionOutputs:
                 self._publish(Path(staging), self.scores_directory, self.settings_key)
 
     def write_recording(
-        self, scores: FrameScores, index: int, detections: list[Detection]
+        self, scores: FrameScores, index: int, detections: list[Event]
     ) -> list[Path]:
         """Write the requested frame scores and plots of clip `index`, and return their paths."""
         name, paths = scores.clips[index], []
@@ -109,10 +109,10 @@ class PredictionOutputs:
         return paths
 
     def write_events(
-        self, detections_by_name: Mapping[str, Sequence[Detection]], fallback: TextIO | None
+        self, detections_by_name: Mapping[str, Sequence[Event]], fallback: TextIO | None
     ) -> None:
         """Write one table, or an annotation file per recording; without `out`, to `fallback`."""
-        groups: dict[tuple[Path, str] | None, dict[str, Sequence[Detection]]] = {}
+        groups: dict[tuple[Path, str] | None, dict[str, Sequence[Event]]] = {}
         for name, detections in detections_by_name.items():
             groups.setdefault(self._get_events_target(name), {})[name] = detections
         for target, group in groups.items():

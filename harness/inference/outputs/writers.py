@@ -3,16 +3,13 @@
 import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
-import numpy as np
-
 from harness.errors import HarnessError, format_suggestion
 from harness.inference.base import BaseDetector
-from harness.inference.detections import Detection
-from harness.tables import Events, write_events
+from harness.tables import Event, Events, write_events
 from harness.tables.annotations import DETECTIONS, write_audacity, write_raven
 
 FORMATS = ("desed", "audacity", "raven", "json")
@@ -33,28 +30,28 @@ def choose_format(name: str | None, out: Path | None) -> str:
 
 def write_detections(
     stream: TextIO,
-    detections_by_name: Mapping[str, Sequence[Detection]],
+    detections_by_name: Mapping[str, Sequence[Event]],
     output_format: str,
     detector: BaseDetector,
 ) -> None:
     """Write the events of some recordings. An annotation format takes exactly one."""
     if output_format == "json":
         files = {
-            name: [detection._asdict() for detection in detections]
+            name: [_serialize_event(detection) for detection in detections]
             for name, detections in detections_by_name.items()
         }
         document = {"model": detector.metadata, "files": files}
         stream.write(json.dumps(document, indent=1, ensure_ascii=False) + "\n")
     elif output_format == "raven":
-        write_raven(stream, _to_events(detections_by_name), detector.grid.sample_rate / 2)
+        write_raven(stream, Events.from_clips(detections_by_name), detector.grid.sample_rate / 2)
     elif output_format == "audacity":
-        write_audacity(stream, _to_events(detections_by_name))
+        write_audacity(stream, Events.from_clips(detections_by_name))
     else:
-        write_events(stream, _to_events(detections_by_name))
+        write_events(stream, Events.from_clips(detections_by_name))
 
 
 def write_detection_stream(
-    stream: TextIO, detections: Iterable[Detection], output_format: str, detector: BaseDetector
+    stream: TextIO, detections: Iterable[Event], output_format: str, detector: BaseDetector
 ) -> None:
     """Write and flush one line per event as it arrives. The lines add up to an ordinary file."""
     if output_format == "raven":
@@ -63,7 +60,7 @@ def write_detection_stream(
         _write_json_stream(stream, detections, detector)
         return
 
-    def format_events(events: Sequence[Detection]) -> str:
+    def format_events(events: Sequence[Event]) -> str:
         text = io.StringIO()
         write_detections(text, {STREAM_NAME: events}, output_format, detector)
         return text.getvalue()
@@ -79,21 +76,15 @@ def write_detection_stream(
         stream.write(empty_file.removeprefix(header))
 
 
-def _write_json_stream(
-    stream: TextIO, detections: Iterable[Detection], detector: BaseDetector
-) -> None:
+def _write_json_stream(stream: TextIO, detections: Iterable[Event], detector: BaseDetector) -> None:
     model = json.dumps(detector.metadata, ensure_ascii=False)
     print(f'{{"model": {model}, "files": {{"{STREAM_NAME}": [', file=stream, flush=True)
     for index, detection in enumerate(detections):
         separator = "," if index else " "
-        line = separator + json.dumps(detection._asdict(), ensure_ascii=False)
+        line = separator + json.dumps(_serialize_event(detection), ensure_ascii=False)
         print(line, file=stream, flush=True)
     stream.write("]}}\n")
 
 
-def _to_events(detections_by_name: Mapping[str, Sequence[Detection]]) -> Events:
-    spans, confidences = {}, []
-    for name, detections in detections_by_name.items():
-        spans[name] = [(event.onset, event.offset, event.event_label) for event in detections]
-        confidences += [event.confidence for event in detections]
-    return replace(Events.from_clips(spans), confidence=np.array(confidences))
+def _serialize_event(event: Event) -> dict[str, object]:
+    return {name: value for name, value in asdict(event).items() if value is not None}
