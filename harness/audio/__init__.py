@@ -4,9 +4,10 @@ Nothing here imports torch, and PyAV is imported only for files that need it.
 """
 
 from harness.audio.conditioning import convert_blocks
-from harness.audio.paths import find_audio, percent_encode_filename
+from harness.audio.paths import find_audio
 from harness.audio.reader import AudioError, Samples
 from harness.audio.recordings import Audio, AudioArray, AudioFile, AudioInfo, inspect_audio
+from harness.tables.file_names import percent_encode_filename
 
 __all__ = [
     "Audio",

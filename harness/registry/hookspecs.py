@@ -28,6 +28,7 @@ KINDS = (
     "metrics",
     "configurators",
     "detectors",
+    "label_formats",
 )
 
 
@@ -84,3 +85,8 @@ def register_configurators() -> Factories | None:
 @hookspec
 def register_detectors() -> Factories | None:
     """`factory() -> dict`: the content of a `model.json` whose plugins load their own weights."""
+
+
+@hookspec
+def register_label_formats() -> Factories | None:
+    """`factory() -> harness.tables.LabelFormat`"""

@@ -1,8 +1,8 @@
 """Reads and writes labels, detections, durations and frame scores, in every supported format."""
 
-from harness.tables.annotations import write_events
 from harness.tables.clip_tables import has_column, read_durations, read_groups
 from harness.tables.events import Event, Events
+from harness.tables.label_format import LabelFormat, write_events
 from harness.tables.label_types import ALL_CLASSES, LabelOptions, Labels
 from harness.tables.parsing.delimited import read_text
 from harness.tables.reader import read_detections, read_events, read_labels, read_tags
@@ -12,6 +12,7 @@ __all__ = [
     "ALL_CLASSES",
     "Event",
     "Events",
+    "LabelFormat",
     "LabelOptions",
     "Labels",
     "has_column",

@@ -289,6 +289,11 @@ class Events:
                 "audio cut short, or are the labels those of another recording?",
             )
 
+    def check_single_clip(self, format_name: str) -> None:
+        """Reject events of several clips, for a format that does not name the clip."""
+        if len(np.unique(self.clip)) > 1:
+            raise HarnessError(f"{format_name} holds one recording, but the events are of several.")
+
     def make_error(self, index: int, problem: str) -> HarnessError:
         """Return an error about event `index`, with its file and line where they are known."""
         line = "" if self.line is None else f", line {self.line[index]}"

@@ -12,18 +12,10 @@ from harness.tables.names import get_clip_key, has_audio_suffix
 from harness.tables.parsing.workbooks import UNSUPPORTED_WORKBOOK_SUFFIXES, WORKBOOK_SUFFIXES
 
 TABLE_SUFFIXES = (".tsv", ".csv", *WORKBOOK_SUFFIXES, *UNSUPPORTED_WORKBOOK_SUFFIXES)
-UNSUPPORTED_SUFFIXES = (".eaf", ".jams", ".mat", ".rttm", ".svl", ".xml")
-"""Label formats that have no reader, but whose files must not be passed over in silence."""
-LABEL_SUFFIXES = (
-    *TABLE_SUFFIXES,
-    *UNSUPPORTED_SUFFIXES,
-    ".txt",
-    ".ann",
-    ".lab",
-    ".textgrid",
-    ".json",
-)
+DETECTIONS = ".detections"
+"""The marker in the name of a file that a model writes. Such a file is never read as labels."""
 
+_UNDECODABLE_BYTE = re.compile("[\udc80-\udcff]")
 _MODEL_OUTPUT = re.compile(r"(^|[._ -])(detections|predictions)[._ -]|\.birdnet\.|^birdnet_", re.I)
 _LABEL_WORDS = (
     "labels?|annotations?|annot|selections?|tables?|tracks?|events?|tags?|raven|audacity|textgrids?"
@@ -64,9 +56,14 @@ def list_files(directory: Path) -> list[Path]:
     return sorted(paths)
 
 
-def list_label_files(directory: Path) -> list[Path]:
-    """Return the files at any depth whose extension is that of a label format."""
-    return [path for path in list_files(directory) if path.suffix.lower() in LABEL_SUFFIXES]
+def percent_encode_filename(name: object) -> str:
+    """Return `name` as valid Unicode, with each byte that is not UTF-8 percent-encoded (`%E9`)."""
+    return _UNDECODABLE_BYTE.sub(lambda match: f"%{ord(match[0]) & 0xFF:02X}", str(name))
+
+
+def get_relative_name(path: Path, directory: Path) -> str:
+    """Return `path` relative to `directory`, as text that can be encoded in UTF-8."""
+    return percent_encode_filename(path.relative_to(directory).as_posix())
 
 
 def describe_model_outputs(directory: Path, paths: Iterable[Path]) -> str:

@@ -26,7 +26,7 @@ from harness.tables.score_files import holds_frame_scores
 RAVEN_FORMAT = "Raven selection table"
 
 _EXPECTED_COLUMNS = "the columns filename, onset, offset and event_label, or other names for them"
-_TRACK_SUFFIXES = (".txt", ".ann", ".lab")
+TRACK_SUFFIXES = (".txt", ".ann", ".lab")
 
 
 class FrameScoresError(HarnessError):
@@ -70,7 +70,7 @@ class LabelTable:
 
 def find_label_table(path: Path, text: str, options: LabelOptions) -> LabelTable:
     """Return the table in `text`, with or without a header, or raise `UnknownFormatError`."""
-    if not text.strip() and path.suffix.lower() in _TRACK_SUFFIXES:
+    if not text.strip() and path.suffix.lower() in TRACK_SUFFIXES:
         return _wrap_headerless(Table(path, ("onset", "offset", "label"), [], []))
     try:
         header = _find_label_header(path, text, options)

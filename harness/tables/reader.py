@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from harness.errors import HarnessError, format_truncated_list
@@ -10,18 +11,19 @@ from harness.tables.events import Events
 from harness.tables.file_names import (
     TABLE_SUFFIXES,
     describe_model_outputs,
+    get_relative_name,
     is_model_output_file,
     is_per_recording,
     list_clip_names,
     list_files,
-    list_label_files,
     qualify_clip,
 )
-from harness.tables.label_files import is_other_content, read_label_file, read_label_files
+from harness.tables.label_files import LabelFiles, list_label_files, read_label_files
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels
 from harness.tables.merging import merge_labels
-from harness.tables.names import ClipIndex, has_audio_suffix
+from harness.tables.names import find_clips, has_audio_suffix
 from harness.tables.parsing.delimited import AnyPath
+from harness.tables.recording_index import RecordingIndex
 
 _DEFAULT_OPTIONS = LabelOptions()
 
@@ -37,14 +39,14 @@ def read_labels(
     """
     path = Path(path)
     if not path.is_dir():
-        return _read_file(path, options, ClipIndex(clips))
-    files = list_label_files(path)
-    skipped = set(filter(is_model_output_file, files))
-    candidates = sorted(set(files) - skipped)
-    labels = _read_directory(path, candidates, options, ClipIndex(clips))
-    if labels is None:
-        labels = _read_class_directories(path, candidates)
-    notes = [describe_model_outputs(path, skipped)] if skipped else []
+        return _read_file(path, options, clips)
+    files = read_label_files(list_label_files(path), options)
+    audio_names = _list_audio_names(path)
+    if files.labels:
+        labels = _merge_directory(path, files, clips, audio_names)
+    else:
+        labels = _read_class_directories(path, files, audio_names)
+    notes = [describe_model_outputs(path, files.model_outputs)] if files.model_outputs else []
     if not labels.clips:
         raise HarnessError(" ".join([f"{path} holds no label files.", *notes]))
     return replace(labels, notes=(*labels.notes, *notes))
@@ -60,13 +62,14 @@ def read_detections(
     """
     path, options = Path(path), replace(options, unknown_labels=(), require_labels=True)
     if not path.is_dir():
-        return _read_file(path, options, ClipIndex(clips))
-    files = list_label_files(path)
-    files = list(filter(is_model_output_file, files)) or files
-    labels = _read_directory(path, files, options, ClipIndex(clips))
-    if labels is None:
+        return _read_file(path, options, clips)
+    paths = list_label_files(path)
+    paths = list(filter(is_model_output_file, paths)) or paths
+    files = read_label_files(paths, options, skip_model_outputs=False)
+    if not files.labels:
+        files.check_failures(path, RecordingIndex(path, clips), ())
         raise HarnessError(f"{path} holds no files of detections.")
-    return labels
+    return _merge_directory(path, files, clips, _list_audio_names(path))
 
 
 def read_events(path: AnyPath) -> Events:
@@ -85,52 +88,66 @@ def read_tags(path: AnyPath) -> dict[str, tuple[str, ...]]:
     return dict(tags)
 
 
-def _read_file(path: Path, options: LabelOptions, known_clips: ClipIndex) -> Labels:
-    labels = read_label_file(path, options)
+def _read_file(path: Path, options: LabelOptions, clips: Sequence[str]) -> Labels:
+    files = read_label_files([path], options, skip_model_outputs=False)
+    if files.failures:
+        raise files.failures[path]
+    labels = files.labels[path]
     if labels.clips != (OWN_CLIP,):
         return labels
-    return _name_own_clip(labels, path.name, known_clips)
+    return _name_own_clip(labels, path.name, RecordingIndex(path.parent, clips))
 
 
-def _read_directory(
-    directory: Path, files: Sequence[Path], options: LabelOptions, known_clips: ClipIndex
-) -> Labels | None:
-    """Return the merged labels of `files`, or None if none of them is a label file."""
-    parts, other_files = {}, []
-    for path, result in read_label_files(files, options).items():
-        relative_path = path.relative_to(directory).as_posix()
-        if isinstance(result, HarnessError):
-            if not is_other_content(path, result):
-                raise result
-            other_files.append(relative_path)
-        elif is_per_recording(path, result):
-            parts[path] = _name_own_clip(result, relative_path, known_clips)
+def _list_audio_names(directory: Path) -> list[str]:
+    paths = (path for path in list_files(directory) if has_audio_suffix(path.name))
+    return [get_relative_name(path, directory) for path in paths]
+
+
+def _merge_directory(
+    directory: Path, files: LabelFiles, clips: Sequence[str], audio_names: Sequence[str]
+) -> Labels:
+    """Return the labels of `files` as one. `clips` and `audio_names` are the known recordings."""
+    index = RecordingIndex(directory, _join_names(clips, audio_names))
+    parts = {}
+    for path, labels in files.labels.items():
+        label_path = get_relative_name(path, directory)
+        if is_per_recording(path, labels):
+            parts[path] = _name_own_clip(labels, label_path, index)
         else:
-            names = {clip: qualify_clip(clip, relative_path) for clip in result.clips}
-            parts[path] = result.rename_clips(names)
-    if not parts:
-        return None
-    labels = merge_labels(directory, parts)
-    note = f"{directory}: in no label format, so skipped: {format_truncated_list(other_files)}."
-    return replace(labels, notes=(*labels.notes, note)) if other_files else labels
-
-
-def _read_class_directories(directory: Path, unread_files: Sequence[Path]) -> Labels:
-    """Tag audio by its subdirectory, unless one of `unread_files` may hold the real labels."""
-    audio_paths = [path for path in list_files(directory) if has_audio_suffix(path.name)]
-    audio_stems = {path.with_suffix("") for path in audio_paths}
-    for path in unread_files:
-        if path.suffix.lower() in TABLE_SUFFIXES or path.with_suffix("") in audio_stems:
-            raise HarnessError(
-                f"{path} is in no known label format, and {directory} holds no other label file."
+            parts[path] = labels.rename_clips(
+                {c: qualify_clip(c, label_path) for c in labels.clips}
             )
-    names = (path.relative_to(directory).as_posix() for path in audio_paths)
-    return read_class_directories(directory, names)
+    merged = merge_labels(directory, parts)
+    if not files.failures:
+        return merged
+    names = _join_names(merged.clips, _join_names(clips, audio_names))
+    files.check_failures(directory, RecordingIndex(directory, names), set(merged.clips))
+    skipped = format_truncated_list(get_relative_name(path, directory) for path in files.failures)
+    note = f"{directory}: in no label format, so skipped: {skipped}."
+    return replace(merged, notes=(*merged.notes, note))
 
 
-def _name_own_clip(labels: Labels, label_path: str, known_clips: ClipIndex) -> Labels:
+def _join_names(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Return `names`, followed by those of `others` that match none of them."""
+    return [*names, *compress(others, find_clips(others, names) < 0)]
+
+
+def _read_class_directories(directory: Path, files: LabelFiles, audio_names: list[str]) -> Labels:
+    """Tag audio by its subdirectory, unless an unreadable file may hold the real labels."""
+    index = RecordingIndex(directory, audio_names)
+    for path, error in files.failures.items():
+        if path.suffix.lower() in TABLE_SUFFIXES or index.find_by_label_path(path, directory):
+            raise HarnessError(
+                f"{path} is in no known label format, and {directory} holds no other label file. "
+                f"{error}"
+            )
+    files.check_failures(directory, index, ())
+    return read_class_directories(directory, audio_names)
+
+
+def _name_own_clip(labels: Labels, label_path: str, index: RecordingIndex) -> Labels:
     names = list_clip_names(label_path, any_ending=True)
     default = list_clip_names(label_path)[-1]
-    name = next((name for name in names if known_clips.match(name).indices), default)
+    name = next((name for name in names if index.find_candidates(name)), default)
     renamed = labels.rename_clips(dict.fromkeys(labels.clips or [OWN_CLIP], name))
     return replace(renamed, names_clips=False)

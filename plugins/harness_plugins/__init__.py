@@ -110,3 +110,15 @@ def register_metrics() -> Mapping[str, str]:
 @hookimpl
 def register_configurators() -> dict[str, str]:
     return _qualify("configurators", rules="rules:Rules")
+
+
+@hookimpl
+def register_label_formats() -> dict[str, str]:
+    return {
+        "desed": "harness.tables.formats.desed:TableFormat",
+        "audacity": "harness.tables.formats.audacity:AudacityFormat",
+        "raven": "harness.tables.formats.raven:RavenFormat",
+        "textgrid": "harness.tables.formats.textgrid:TextGridFormat",
+        "label_studio": "harness.tables.formats.label_studio:LabelStudioFormat",
+        "json": "harness.tables.formats.detections_json:DetectionsJsonFormat",
+    }

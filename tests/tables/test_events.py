@@ -1,11 +1,8 @@
 """The event record, and its optional fields through readers, writers and merges."""
 
-import io
-
 import pytest
 
-from harness.tables import Event, Events, read_events
-from harness.tables.annotations import write_audacity, write_raven
+from harness.tables import Event, Events, read_events, write_events
 
 BOUNDED = Event(1, 2, "wren", low_frequency=300, high_frequency=3000)
 
@@ -48,14 +45,13 @@ def test_read_events_fills_frequency_bounds(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("write", "event"),
+    ("format_name", "name", "event"),
     [
-        (write_audacity, BOUNDED),
-        (lambda *arguments: write_raven(*arguments, 8000), Event(1, 2, "wren", 0.5, 2, 300, 3000)),
+        ("audacity", "a.txt", BOUNDED),
+        ("raven", "a.txt", Event(1, 2, "wren", 0.5, 2, 300, 3000)),
+        ("json", "a.json", Event(1, 2, "wren", 0.5, 2, 300, 3000)),
     ],
 )
-def test_writer_keeps_optional_fields(tmp_path, write, event):
-    stream = io.StringIO()
-    write(stream, Events.from_clips({"a": [event]}))
-    (tmp_path / "a.txt").write_text(stream.getvalue())
-    assert list(read_events(tmp_path / "a.txt")) == [event]
+def test_write_events_keeps_optional_fields(tmp_path, format_name, name, event):
+    write_events(tmp_path / name, Events.from_clips({"a": [event]}), format_name)
+    assert list(read_events(tmp_path / name)) == [event]

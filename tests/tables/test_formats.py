@@ -28,7 +28,7 @@ from harness.tables import (
     write_events,
     write_score_file,
 )
-from harness.tables.annotations import write_audacity, write_raven
+from harness.tables.formats.raven import write_raven
 from tests.tables.label_formats import FORMATS, RAVEN_HEADER, format_textgrid, write_workbook
 
 times = st.integers(0, 4_000_000).map(lambda milliseconds: milliseconds / 1000)
@@ -70,7 +70,7 @@ def test_read_labels_reads_every_format(tmp_path_factory, format_name, events):
 
 WRITERS = {
     "desed": write_events,
-    "audacity": write_audacity,
+    "audacity": lambda stream, events: write_events(stream, events, "audacity"),
     "raven": lambda stream, events: write_raven(stream, events, 8000),
 }
 

@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from harness.data.schema import CLASS_DIRECTORIES
-from harness.data.sources.audio_index import AudioIndex, get_relative_name
+from harness.data.sources.audio_index import AudioIndex, assign_recordings
 from harness.data.sources.dataset_keys import Exclusions, KeyUsage, find_unmatched_exclusions
 from harness.data.sources.desed import find_desed_root
-from harness.data.sources.label_directory import assign_recordings, classify_label_files
-from harness.data.sources.unread_files import holds_unread_labels
 from harness.errors import HarnessError, format_truncated_list
 from harness.tables import LabelOptions, Labels
 from harness.tables.class_directories import read_class_directories
 from harness.tables.file_names import (
     describe_model_outputs,
+    get_relative_name,
     is_per_recording,
     list_files,
-    list_label_files,
 )
+from harness.tables.label_files import list_label_files, read_label_files
 from harness.tables.label_tables import RAVEN_FORMAT
 from harness.tables.merging import select_distinct
 
@@ -85,10 +84,12 @@ class DatasetDiscovery:
         usage = KeyUsage()
         exclusions = Exclusions(self._exclude, usage)
         excluded = set(filter(exclusions.matches, {*paths, *self._audio.paths.values()}))
-        _raise_errors(list(find_unmatched_exclusions(self._exclude, usage)))
+        errors = list(find_unmatched_exclusions(self._exclude, usage))
+        if errors:
+            raise HarnessError("\n".join(errors))
         options = LabelOptions({"label": self._label_column} if self._label_column else {})
         candidates = [path for path in list_label_files(self._directory) if path not in excluded]
-        files = classify_label_files(candidates, options)
+        files = read_label_files(candidates, options)
         # A source that is a directory recognizes a model's output only by its name.
         unmarked_outputs = [path for path, labels in files.labels.items() if labels.is_model_output]
         parts = {
@@ -96,13 +97,8 @@ class DatasetDiscovery:
         }
         self._add_label_sources(parts)
         labelled = {clip for labels in self._labels.values() for clip in labels.clips}
-        _raise_errors(
-            [
-                f"{error} If it is not a label file, pass it to --exclude."
-                for path, error in files.failures.items()
-                if holds_unread_labels(path, error, self._directory, self._audio, labelled)
-            ]
-        )
+        advice = " If it is not a label file, pass it to --exclude."
+        files.check_failures(self._directory, self._audio, labelled, advice)
         model_outputs = [*files.model_outputs, *unmarked_outputs]
         if not labelled:
             labelled = self._add_class_directories(parts, model_outputs)
@@ -158,14 +154,14 @@ class DatasetDiscovery:
 
     def _add_table(self, path: Path, labels: Labels) -> None:
         # `south/labels.csv` is not about the audio beside `north/labels.csv`.
-        namesake_directories = self._directories_by_filename[path.name]
+        same_name_directories = self._directories_by_filename[path.name]
         candidates = {
             clip: [
                 name
                 for name in self._audio.find_candidates(clip)
                 if "/" in clip
                 or self._audio.paths[name].parent == path.parent
-                or self._audio.paths[name].parent not in namesake_directories
+                or self._audio.paths[name].parent not in same_name_directories
             ]
             for clip in labels.clips
         }
@@ -244,8 +240,3 @@ def _find_named_split(relative_path: str) -> str | None:
     """Return `test` or `select` if a word of a label file's `relative_path` names that split."""
     words = set(re.findall("[a-z]+", relative_path.lower()))
     return next((split for split, names in _SPLIT_WORDS.items() if names & words), None)
-
-
-def _raise_errors(messages: Sequence[str]) -> None:
-    if messages:
-        raise HarnessError("\n".join(messages))

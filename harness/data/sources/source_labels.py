@@ -4,15 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.data.schema import CLASS_DIRECTORIES, DatasetConfig, SourceConfig
-from harness.data.sources.audio_index import AudioIndex
+from harness.data.sources.audio_index import AudioIndex, assign_recordings
 from harness.data.sources.dataset_keys import Exclusions
-from harness.data.sources.label_directory import assign_recordings, classify_label_files
-from harness.data.sources.unread_files import holds_unread_labels
 from harness.errors import HarnessError
 from harness.storage.files import expand_user
 from harness.tables import LabelOptions, Labels, read_groups, read_labels
 from harness.tables.class_directories import read_class_directories
-from harness.tables.file_names import describe_model_outputs, list_label_files
+from harness.tables.file_names import describe_model_outputs
+from harness.tables.label_files import list_label_files, read_label_files
 from harness.tables.merging import select_distinct
 
 
@@ -103,17 +102,11 @@ def _read_table(
 def _read_directory(
     directory: Path, paths: list[Path], options: LabelOptions, audio: AudioIndex
 ) -> SourceLabels:
-    files = classify_label_files(paths, options)
+    files = read_label_files(paths, options)
     parts, missing = assign_recordings(files.labels, directory, audio)
     labelled = {clip for labels in parts.values() for clip in labels.clips}
-    errors = [
-        str(error)
-        for path, error in files.failures.items()
-        if holds_unread_labels(path, error, directory, audio, labelled)
-    ]
+    files.check_failures(directory, audio, labelled)
     notes = [describe_model_outputs(directory, files.model_outputs)] if files.model_outputs else []
-    if errors:
-        raise HarnessError("\n".join(errors))
     if not parts and not missing:
         raise HarnessError(" ".join([f"{directory} has no label files.", *notes]))
     return SourceLabels(

@@ -26,6 +26,7 @@ AnyPath = str | PathLike[str]
 
 DELIMITERS = "\t,;"
 HEADER_SEARCH_LINES = 30
+_PREFIX_LENGTH = 100_000
 _MISSING_VALUES = frozenset(("", "na", "nan", "n/a", "#n/a", "null", "none"))
 _FOOTER = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?|```", re.IGNORECASE)
 
@@ -56,6 +57,15 @@ def read_text(path: AnyPath) -> str:
         limits.check_limit(file, text.count("\n") - 1, limits.MAX_ROWS, "rows")
     # Concatenated files keep their byte-order marks.
     return text.replace("\n\ufeff", "\n")
+
+
+def read_text_prefix(path: Path) -> str:
+    """Return the start of a file for a test of its content, without the bytes that are no text."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="ignore") as stream:
+            return stream.read(_PREFIX_LENGTH).replace("\0", "")
+    except OSError as error:
+        raise HarnessError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def is_missing(cell: str) -> bool:

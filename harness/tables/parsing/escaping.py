@@ -29,6 +29,11 @@ def escape_line_cell(text: str) -> str:
     return quote_cell(text) if text.startswith('"') else text
 
 
+def escape_text(text: str) -> str:
+    """Apply both `escape_cell` and `escape_line_cell`."""
+    return escape_line_cell(escape_cell(text))
+
+
 def quote_cell(text: str) -> str:
     """Return `text` as a quoted CSV cell."""
     return '"' + text.replace('"', '""') + '"'

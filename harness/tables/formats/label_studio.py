@@ -1,33 +1,25 @@
-"""Label Studio's JSON and JSON-MIN exports, and the JSON that `harness predict` writes."""
+"""Label Studio's JSON and JSON-MIN exports."""
 
-import json
 import re
 from collections import defaultdict
 from math import nan
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
 from harness.errors import HarnessError
 from harness.tables.events import Event, Events
+from harness.tables.label_format import LabelFormat
 from harness.tables.label_types import LabelOptions, Labels
 from harness.tables.names import has_audio_suffix
-from harness.tables.parsing.delimited import UnknownFormatError, read_text
-
-_Content = TypeVar("_Content")
+from harness.tables.parsing.delimited import UnknownFormatError
+from harness.tables.parsing.json_files import read_json, validate_json
 
 # Label Studio puts eight hexadecimal digits before the name of an uploaded file.
 _UPLOAD_PREFIX = re.compile(r".*/upload/(\d+/)?([0-9a-f]{8}-)?")
 _URL_PREFIX = re.compile(r".*/local-files/?\?d=|[a-z0-9]+://[^/]*/")
-
-
-class _Detection(BaseModel):
-    onset: float
-    offset: float
-    event_label: str
-    confidence: float | None = None
 
 
 class _Region(BaseModel):
@@ -52,23 +44,22 @@ class _Task(BaseModel):
     annotations: list[_Annotation] = []
 
 
-def read_json_labels(path: Path, options: LabelOptions) -> Labels:
-    """Return the labels in any of these JSON formats, or raise `UnknownFormatError`."""
-    try:
-        content = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise UnknownFormatError(f"{path} is not valid JSON: {error}.") from None
-    if isinstance(content, dict) and "model" in content and "files" in content:
-        files = _validate(path, TypeAdapter(dict[str, list[_Detection]]), content["files"])
-        return _convert_detections(path, files)
-    tasks = content if isinstance(content, list) else [content]
-    if tasks and all(isinstance(task, dict) and "annotation_id" in task for task in tasks):
-        tasks = _expand_json_min(path, tasks)
-    if tasks and isinstance(tasks[0], dict) and {"data", "annotations"} <= tasks[0].keys():
-        return _convert_tasks(path, _validate(path, TypeAdapter(list[_Task]), tasks), options)
-    raise UnknownFormatError(
-        f"{path} is neither Label Studio's JSON export nor the JSON of `harness predict`."
-    )
+class LabelStudioFormat(LabelFormat):
+    """Label Studio's JSON or JSON-MIN export."""
+
+    suffixes = (".json",)
+    priority = -2
+
+    def read(self, path: Path, options: LabelOptions) -> Labels:
+        content = read_json(path)
+        tasks = content if isinstance(content, list) else [content]
+        if tasks and all(isinstance(task, dict) and "annotation_id" in task for task in tasks):
+            tasks = _expand_json_min(path, tasks)
+        if tasks and isinstance(tasks[0], dict) and {"data", "annotations"} <= tasks[0].keys():
+            return _convert_tasks(path, validate_json(path, list[_Task], tasks), options)
+        raise UnknownFormatError(
+            f"{path} is neither Label Studio's JSON export nor the JSON of `harness predict`."
+        )
 
 
 def _expand_json_min(path: Path, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -86,25 +77,6 @@ def _expand_json_min(path: Path, records: list[dict[str, Any]]) -> list[dict[str
             "choices from a task's data, so export the project as JSON."
         )
     return tasks
-
-
-def _validate(path: Path, adapter: TypeAdapter[_Content], content: Any) -> _Content:
-    try:
-        return adapter.validate_python(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        location = ".".join(map(str, first["loc"]))
-        raise HarnessError(f"{path}, at {location or 'the top'}: {first['msg']}.") from None
-
-
-def _convert_detections(path: Path, files: dict[str, list[_Detection]]) -> Labels:
-    events_by_clip = {
-        clip: [Event(d.onset, d.offset, d.event_label.strip(), d.confidence) for d in detections]
-        for clip, detections in files.items()
-    }
-    events = Events.from_clips(events_by_clip, source=str(path))
-    options = LabelOptions(unknown_labels=(), require_labels=True)
-    return Labels.from_events("detections in JSON", events, options, is_model_output=True)
 
 
 def _convert_tasks(path: Path, tasks: list[_Task], options: LabelOptions) -> Labels:

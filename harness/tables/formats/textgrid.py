@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.errors import HarnessError, format_suggestion
 from harness.tables.events import Event, Events
+from harness.tables.label_format import LabelFormat
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels
 from harness.tables.names import get_spelling_key
 from harness.tables.parsing import limits
@@ -20,7 +21,17 @@ _ENTRY_COUNT = re.compile(rf'"(?:Interval|Text)Tier"{_KEY}".*"(?:{_KEY}\S++){{2}
 _NEGATIVE_TIME = re.compile(r"\b(xmin|number) ?= ?-[0.]*[1-9]")
 
 
-def read_textgrid(path: Path, options: LabelOptions) -> Labels:
+class TextGridFormat(LabelFormat):
+    """A Praat TextGrid in the long or the short text format."""
+
+    suffixes = (".textgrid",)
+    priority = -1
+
+    def read(self, path: Path, options: LabelOptions) -> Labels:
+        return _read_textgrid(path, options)
+
+
+def _read_textgrid(path: Path, options: LabelOptions) -> Labels:
     """Return the intervals and points that have text, from every tier or the configured one."""
     tiers = _read_tiers(path)
     tier_name = options.columns.get("label")
