@@ -14,7 +14,6 @@ import soundfile
 from harness.audio.audiomoth import restore_skipped_periods
 from harness.audio.chunks import FileSlice
 from harness.audio.containers import find_samples
-from harness.audio.paths import percent_encode_filename
 from harness.audio.reader import (
     AudioError,
     DecodingError,
@@ -23,6 +22,7 @@ from harness.audio.reader import (
     build_soundfile_reader,
 )
 from harness.audio.wav import RAW_DTYPES, SUBTYPES, WavLayout, read_raw_blocks, read_wav_layout
+from harness.tables.file_names import percent_encode_filename
 
 MAX_PADDING_FRAMES = 3 * 1152
 """The packets of a lossy format hold up to this many frames of encoder delay and padding."""

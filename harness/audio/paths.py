@@ -1,11 +1,9 @@
 """Finds audio files."""
 
-import re
 from pathlib import Path
 
 from harness.tables.file_names import list_files
 from harness.tables.names import has_audio_suffix
-
 
 
 def find_audio(directory: Path) -> list[Path]:

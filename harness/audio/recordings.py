@@ -17,9 +17,9 @@ from harness.audio.conditioning import (
 )
 from harness.audio.formats import LENGTH_TOLERANCE_SECONDS, open_reader
 from harness.audio.landmarks import compute_landmarks
-from harness.audio.paths import percent_encode_filename
 from harness.audio.reader import BLOCK_FRAMES, AudioError, DecodingError, Reader, Samples
 from harness.storage.hashing import HASH_LENGTH
+from harness.tables.file_names import percent_encode_filename
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,6 @@ class Truth:
         if self.annotated:
             events = events.take(self.counted[events.clip, events.label])
         self.unmerged_events = events
-        self.is_premerged = False
-        """True if the source of `events` had merged them, so that the originals are lost."""
         self.events, self.merges = events.merged() if merge_overlaps else (events, 0)
 
     @classmethod

@@ -17,13 +17,13 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/rttm"
 RUN_COMMANDS = """
 import sys
-from harness.cli import main
-main(["score", "found.rttm", "--truth", "data", "--json"])
+from harness.cli import app
+app(["score", "found.rttm", "--truth", "data", "--json"], standalone_mode=False)
 assert "torch" not in sys.modules
 print("---")
-main(["compare", "found.rttm", "data/a.rttm", "--truth", "data"])
+app(["compare", "found.rttm", "data/a.rttm", "--truth", "data"], standalone_mode=False)
 print("---")
-main(["data", "init", "data"])
+app(["data", "init", "data"], standalone_mode=False)
 """
 
 

@@ -95,7 +95,7 @@ def _load_truth(contents: Mapping[str, Any], arrays: Mapping[str, Any]) -> Truth
         has_times=contents["has_times"],
     )
     if "merge_overlaps" not in contents:  # Release 0.1.0 saved the events after merging.
-        truth.merges, truth.is_premerged = contents["merges"], True
+        truth.merges = contents["merges"]
     return truth
 
 
