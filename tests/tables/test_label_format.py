@@ -18,7 +18,7 @@ EXAMPLE = ROOT / "examples/rttm"
 RUN_COMMANDS = """
 import sys
 from harness.cli import app
-app(["score", "found.rttm", "--truth", "data", "--json"], standalone_mode=False)
+app(["score", "--events", "found.rttm", "--truth", "data", "--json"], standalone_mode=False)
 assert "torch" not in sys.modules
 print("---")
 app(["compare", "found.rttm", "data/a.rttm", "--truth", "data"], standalone_mode=False)
