@@ -46,7 +46,7 @@ def test_installed_format_is_read_by_init_score_and_compare(tmp_path):
     )
     assert process.returncode == 0, process.stderr
     score, comparison, roles = process.stdout.split("---\n")
-    assert json.loads(score)["scores"]["event_f1"]["value"] == pytest.approx(0.5)
+    assert json.loads(score)["event_f1"] == pytest.approx(0.5)
     assert "0.500" in comparison
     assert "0.286" in comparison
     assert "Labels for strong, as RTTM (6)" in roles
