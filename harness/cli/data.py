@@ -83,12 +83,16 @@ def _print_choices(dataset: "Dataset") -> None:
 def synth(
     bank: Annotated[Path, typer.Argument(metavar="BANK", help="A directory for each class.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new directory for the data set.")],
-    clips: Annotated[int, typer.Option(metavar="N", min=1, help="To train on.")] = 800,
+    clips: Annotated[
+        int, typer.Option(metavar="N", min=1, help="The number of training clips.")
+    ] = 800,
     backgrounds: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Audio without the classes. Else noise.")
+        Path | None, typer.Option(metavar="DIR", help="Audio without the classes. Default: noise.")
     ] = None,
-    seconds: Annotated[tuple[float, float], typer.Option(metavar="MIN MAX")] = (10, 10),
-    events: Annotated[tuple[int, int], typer.Option(metavar="MIN MAX")] = (1, 4),
+    seconds: Annotated[
+        tuple[float, float], typer.Option(metavar="MIN MAX", help="Clip length.")
+    ] = (10, 10),
+    events: Annotated[tuple[int, int], typer.Option(metavar="MIN MAX", help="Per clip.")] = (1, 4),
     snr_db: Annotated[tuple[float, float], typer.Option(metavar="MIN MAX")] = (3, 25),
     longest_event: Annotated[float, typer.Option(metavar="SECONDS", min=0.01)] = 5,
     empty_share: Annotated[float, typer.Option(metavar="SHARE", min=0, max=1)] = 0.05,

@@ -81,7 +81,7 @@ def test_onnx_graph_stitches_like_time_grid_without_scatter(fixed_hop, window_fr
     grid = TimeGrid(1600, 32, 32 * window_frames, window_frames, fixed_hop)
     model = _build_outer_model(SimpleNamespace(grid=grid, classes=["a"]))
     assert not any(node.op_type.startswith("Scatter") for node in model.graph.node)
-    # In place of a network, a frame's scores are two of its samples, scaled by its index in the window.
+    # In place of a network, a frame's scores are two of its samples, scaled by its index.
     gains = np.linspace(0.5, 1, window_frames, dtype=np.float32)[:, None]
     (scan,) = (node for node in model.graph.node if node.op_type == "Scan")
     body = onnx.helper.get_node_attr_value(scan, "body")
