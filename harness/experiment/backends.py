@@ -113,7 +113,7 @@ class LocalWorkerBackend(Backend):
                     completed.append((worker.job, worker.connection.recv()))
                 except (EOFError, ConnectionError):
                     worker.process.join()
-                    message = f"Its worker died with status {worker.process.exitcode}."
+                    message = f"The worker process exited with status {worker.process.exitcode}."
                     completed.append((worker.job, f"{message} If memory ran out, lower --jobs."))
                 worker.job = None
         running_jobs = [worker.job for worker in self.workers.values() if worker.job]

@@ -253,7 +253,7 @@ def explain_cache_misses(plan: Plan) -> dict[Job, str]:
             return "cached" if job.key in plan.cached else "not needed"
         if store.path(job.key).exists():
             return "corrupt, so it is rebuilt"
-        if (store.work(job.key) / CHECKPOINT_FILENAME).exists():
+        if (store.get_work_directory(job.key) / CHECKPOINT_FILENAME).exists():
             return "resumes from a checkpoint"
         differences = [
             _list_changed_fields(job.cache_key_fields, fields)

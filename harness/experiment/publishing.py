@@ -4,11 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from harness.experiment.jobs.base import list_source_files
+from harness.experiment.jobs.base import PACKAGE_DIRECTORY
 from harness.experiment.output_directory import OutputDirectory
 from harness.experiment.plan import Plan, get_band_hz
 from harness.experiment.results import Results, collect_results
-from harness.registry.source_hashing import get_library_versions, hash_source_files
+from harness.registry.source_hashing import (
+    get_library_versions,
+    hash_source_files,
+    list_package_files,
+)
 from harness.report.tables import format_csv, format_latex, format_markdown, iterate_test_rows
 from harness.report.verdict_tables import (
     TABLE_SUFFIX,
@@ -59,7 +63,7 @@ def _build_error_analysis(plan: Plan, results: Results, confidential: bool) -> d
     fields = {
         "results": hash_json(json.dumps(results.content)),  # the order of keys is significant
         "inputs": [path.parent.name for path in results.scored_files.values()],
-        "harness": hash_source_files(list_source_files("*")),
+        "harness": hash_source_files(list_package_files(PACKAGE_DIRECTORY)),
         "libraries": get_library_versions(["matplotlib", "jinja2"]),
     }
 

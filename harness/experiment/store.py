@@ -1,10 +1,11 @@
 """The cache of job outputs. Entries are published atomically and verified before they are used."""
 
-import hashlib
+import math
 import os
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from harness.errors import HarnessError
 from harness.experiment.locks import create_lock, is_locked
 from harness.registry.source_hashing import get_library_versions
 from harness.storage.files import AnyPath, expand_user, read_json, read_versioned_json, write_json
-from harness.storage.hashing import HASH_LENGTH, hash_file
+from harness.storage.hashing import hash_file
 
 FORMAT = 1
 MARKER_FILENAME = "harness-store.json"
@@ -56,7 +57,7 @@ class Store:
         """Return the directory of the entry for `key`."""
         return self.root / "results" / key
 
-    def work(self, key: str) -> Path:
+    def get_work_directory(self, key: str) -> Path:
         """Return the working directory of an unfinished job, which survives an interruption."""
         return self.root / "work" / key
 
@@ -107,7 +108,7 @@ class Store:
         """
         with self._create_lock(key):
             if not self.has(key):
-                staging_directory = self.work(key) / "draft"
+                staging_directory = self.get_work_directory(key) / "draft"
                 shutil.rmtree(staging_directory, ignore_errors=True)
                 staging_directory.mkdir(parents=True)
                 try:
@@ -127,7 +128,7 @@ class Store:
                     staging_directory.rename(self.path(key))
                 finally:
                     shutil.rmtree(staging_directory, ignore_errors=True)
-            shutil.rmtree(self.work(key), ignore_errors=True)
+            shutil.rmtree(self.get_work_directory(key), ignore_errors=True)
         return self.path(key)
 
     def list_directories(self, area: str, kind: str = "*") -> list[Path]:
@@ -171,16 +172,16 @@ def _map_entry_files(directory: Path, function: Callable[[Path], str]) -> dict[s
 
 
 def _compute_signature(path: Path) -> str:
-    """Hash a file's size, timestamps and evenly spaced blocks, which cover a file of up to 1 MiB.
+    """Return a file's size, timestamps and the checksum of evenly spaced blocks, up to 1 MiB.
 
     Every write changes the timestamps. The blocks reveal data lost in a power failure.
     """
     stat = path.stat()
-    digest = hashlib.sha256(f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}".encode())
+    block_count = min(SAMPLE_BLOCK_COUNT, math.ceil(stat.st_size / SAMPLE_BLOCK_BYTES))
     last_offset = max(0, stat.st_size - SAMPLE_BLOCK_BYTES)
-    offsets = {last_offset * i // (SAMPLE_BLOCK_COUNT - 1) for i in range(SAMPLE_BLOCK_COUNT)}
+    checksum = 0
     with path.open("rb") as file:
-        for offset in sorted(offsets):
-            file.seek(offset)
-            digest.update(file.read(SAMPLE_BLOCK_BYTES))
-    return digest.hexdigest()[:HASH_LENGTH]
+        for index in range(block_count):
+            file.seek(last_offset * index // max(1, block_count - 1))
+            checksum = zlib.crc32(file.read(SAMPLE_BLOCK_BYTES), checksum)
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {checksum}"

@@ -58,7 +58,9 @@ class TrainingLogs:
         # A missing log, or a copy that a spreadsheet has locked, must not stop the training.
         with suppress(FileNotFoundError, PermissionError):
             is_finished = self.store.path(job.key).exists()
-            directory = self.store.path(job.key) if is_finished else self.store.work(job.key)
+            directory = (
+                self.store.path(job.key) if is_finished else self.store.get_work_directory(job.key)
+            )
             self.mirrors[job].sync((directory / METRICS_FILENAME).read_bytes())
 
 

@@ -72,7 +72,9 @@ def run_in_worker(job: Job, key: str, store: Store, device: str, thread_count: i
         if time.monotonic() - write_time > PROGRESS_INTERVAL_SECONDS:
             # Windows cannot replace the file while the run reads it. The next update will.
             with suppress(PermissionError):
-                write_json(store.work(key) / PROGRESS_FILENAME, [completed, total, status])
+                write_json(
+                    store.get_work_directory(key) / PROGRESS_FILENAME, [completed, total, status]
+                )
             write_time = time.monotonic()
 
     try:
@@ -88,7 +90,9 @@ def poll_progress(store: Store, jobs: Iterable[Job], report_progress: JobProgres
     """Report the progress that `run_in_worker` last wrote for each of `jobs`."""
     for job in jobs:
         try:
-            completed, total, status = read_json(store.work(job.key) / PROGRESS_FILENAME)
+            completed, total, status = read_json(
+                store.get_work_directory(job.key) / PROGRESS_FILENAME
+            )
         except (OSError, ValueError):
             continue
         report_progress(job, completed, total, status)

@@ -75,8 +75,8 @@ def _get_children(node: yaml.Node) -> list[yaml.Node]:
     return [part for pair in node.value for part in pair]
 
 
-def _make_yaml_error(problem: str, event_or_node: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event_or_node.start_mark)
+def _make_yaml_error(message: str, event_or_node: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=message, problem_mark=event_or_node.start_mark)
 
 
 for _name, _pattern in _PLAIN_TYPES.items():
@@ -130,20 +130,20 @@ def validate_config(
         return model.model_validate(content)
     except ValidationError as error:
         # A misspelt key is also a missing one; the misspelling is the cause.
-        root_cause = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        root_cause = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
     location = [str(part) for part in root_cause["loc"]]
     if root_cause["type"] == "extra_forbidden":
         valid_keys = _get_valid_keys(model, location[:-1])
-        problem = f"no such key. {format_suggestion(location[-1], valid_keys)}"
+        message = f"no such key. {format_suggestion(location[-1], valid_keys)}"
     elif root_cause["type"] == "missing":
-        problem = "this key is required."
+        message = "this key is required."
     elif root_cause["type"] == "value_error":
-        problem = str(root_cause["ctx"]["error"])
+        message = str(root_cause["ctx"]["error"])
     else:
-        problem = f"{root_cause['msg']}, not {str(root_cause['input'])[:80]}."
+        message = f"{root_cause['msg']}, not {str(root_cause['input'])[:80]}."
     dotted_key = ".".join(filter(None, [key, *location]))
     raise HarnessError(
-        f"{source}: {dotted_key}: {problem}" if dotted_key else f"{source}: {problem}"
+        f"{source}: {dotted_key}: {message}" if dotted_key else f"{source}: {message}"
     )
 
 

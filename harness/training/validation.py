@@ -44,7 +44,7 @@ class Validator:
     select_caches: Mapping[str, FeatureCache]
     held_out: Sequence[tuple[WindowDataset, Sequence[int]]]
 
-    def detector(self, model: Model) -> Detector:
+    def build_detector(self, model: Model) -> Detector:
         config, network = self.step_runner.config, self.step_runner.network.with_model(model)
         decoder = self.registry.build(config.select_decoder)
         return Detector(
@@ -62,7 +62,7 @@ class Validator:
 
     def select_score(self, model: Model) -> float:
         """Return the validation metric of `model`, or NaN if its output is not finite."""
-        detector = self.detector(model)
+        detector = self.build_detector(model)
         with evaluation_mode(model):
             raw = list(detector.run_cached(self.select, self.select_caches))
         if not np.isfinite(np.concatenate([clip.frames for clip in raw])).all():

@@ -113,7 +113,7 @@ def test_samplers_oversample_windows_with_events(field_dataset, run_cli):
     samplers = build_samplers(windows, range(len(windows.window_indices)), 6)
     assert np.mean([windows.has_events(i) for i in range(len(windows.window_indices))]) < 0.15
     for step in range(30):
-        indices = [index for sampler in samplers for index in sampler.indices((0,), step)]
+        indices = [index for sampler in samplers for index in sampler.get_indices((0,), step)]
         assert windows.batch(indices).frames.any(dim=(1, 2)).sum() == 3
 
 

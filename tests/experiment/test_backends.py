@@ -105,7 +105,7 @@ def test_local_workers_match_in_process_output(completed_run, run, tmp_path):
 def test_worker_crash_blocks_only_dependent_jobs(data, tmp_path):
     stages = {"a": {**ENSEMBLE_STAGES["a"], "sweep": {"trainer.name": ["crashing", "supervised"]}}}
     process = start_run(data, tmp_path, {**ENSEMBLE_STAGES, **stages}, "--jobs", 2)
-    assert "train a trainer.name=crashing: Its worker died" in process.communicate()[1]
+    assert "train a trainer.name=crashing: The worker process exited" in process.communicate()[1]
     assert process.returncode == 1
     assert len(list((tmp_path / "the store/results").glob("train-*"))) == 1
 

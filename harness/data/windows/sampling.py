@@ -33,7 +33,7 @@ class Sampler:
             return []
         return sorted(filter(self.windows.get_ambiguous_tags, set(self.window_indices)))
 
-    def indices(self, seed: tuple[int, ...], step: int) -> list[int]:
+    def get_indices(self, seed: tuple[int, ...], step: int) -> list[int]:
         positions = range(step * self.batch_size, (step + 1) * self.batch_size)
         epoch_offsets = (divmod(position, len(self.window_indices)) for position in positions)
         return [
@@ -48,7 +48,7 @@ class Sampler:
         tagged recordings are replaced by a window of the same recording that is drawn in proportion
         to the odds of one tag. Only that window is a positive example for the tag.
         """
-        indices = self.indices(seed, step)
+        indices = self.get_indices(seed, step)
         if tag_odds is None:
             return self.windows.batch(indices)
         generator = np.random.default_rng([*seed, step, 1])

@@ -115,9 +115,11 @@ class Job(ABC):
 
 def list_source_files(*patterns: str) -> list[Path]:
     """List the harness's files that match the glob `patterns`, or are in a directory that does."""
-    matches = {path for pattern in patterns for path in PACKAGE_DIRECTORY.glob(pattern)}
-    files = list_package_files(PACKAGE_DIRECTORY)
-    return [file for file in files if file in matches or not matches.isdisjoint(file.parents)]
+    files = []
+    for pattern in patterns:
+        for path in PACKAGE_DIRECTORY.glob(pattern):
+            files += list_package_files(path) if path.is_dir() else [path]
+    return files
 
 
 def list_job_source_files(kind: str) -> list[Path]:

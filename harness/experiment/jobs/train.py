@@ -80,13 +80,13 @@ class TrainJob(Job):
             select_caches,
             held_out,
         )
-        checkpoint_path = context.store.work(self.key) / CHECKPOINT_FILENAME
-        metrics_path = context.store.work(self.key) / METRICS_FILENAME
+        checkpoint_path = context.store.get_work_directory(self.key) / CHECKPOINT_FILENAME
+        metrics_path = context.store.get_work_directory(self.key) / METRICS_FILENAME
         loop = TrainingLoop(step_runner, samplers, validator, checkpoint_path, metrics_path)
         state = loop.run(context.report)
         shutil.copyfile(metrics_path, output_directory / METRICS_FILENAME)
         for name, model in step_runner.trainer.candidates().items():
-            save_model(validator.detector(model), output_directory / name)
+            save_model(validator.build_detector(model), output_directory / name)
         best_candidate = max(state.best_scores, key=state.best_scores.__getitem__)
         summary = {
             "best": best_candidate,
