@@ -37,7 +37,8 @@ if TYPE_CHECKING:
     from harness.errors import HarnessError
     from harness.evaluation.compare import compare
     from harness.evaluation.score import score
-    from harness.experiment.runner import run
+    from harness.experiment.runner import plan, run
+    from harness.experiment.store_usage import manage_store
     from harness.inference.loading import load_model
     from harness.registry.hookspecs import hookimpl
     from harness.registry.options import InheritedOptions
@@ -74,7 +75,9 @@ __all__ = [
     "init_dataset",
     "list_plugins",
     "load_model",
+    "manage_store",
     "masked_mean",
+    "plan",
     "predict",
     "run",
     "score",
@@ -91,6 +94,8 @@ _DEFINING_MODULES = {
     "hookimpl": "registry.hookspecs",
     "load_model": "inference.loading",
     "run": "experiment.runner",
+    "plan": "experiment.runner",
+    "manage_store": "experiment.store_usage",
     "compare": "evaluation.compare",
     "score": "evaluation.score",
     "predict": "commands.predict",

@@ -24,6 +24,7 @@ from harness.recipe.python_values import PythonValueConverter
 from harness.registry import PluginSource, Registry
 from harness.registry.hookspecs import KINDS
 from harness.scoring import Events, FrameScores, Output, Truth, evaluate
+from harness.tables.label_format import check_label_format
 from harness.training.step import build_optimiser
 from harness.training.synthetic import make_random_batch
 
@@ -404,4 +405,5 @@ _CHECKS = {
     "decoders": _check_decoder,
     "metrics": _check_metric,
     "configurators": _check_configurator,
+    "label_formats": lambda build: check_label_format(build()),
 }

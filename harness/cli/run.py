@@ -32,10 +32,13 @@ def run(
     ] = False,
 ) -> None:
     """Train and score a recipe's models."""
+    gc.disable()  # the imports create many objects that live until exit
     from harness import runtime
     from harness.experiment import runner
     from harness.report.tables import format_terminal
 
+    gc.freeze()
+    gc.enable()
     runtime.tune_process()
     # Undo the high threshold of `main`: a finished job's tensors are held by reference cycles.
     gc.set_threshold(700)

@@ -60,7 +60,7 @@ def _predict_logits(sampler: Sampler, step_runner: StepRunner) -> Tensor:
     probabilities = []
     with evaluation_mode(training.model):
         for indices in batched(sampler.ambiguous_indices, get_batch_size(device)):
-            batch = collate_batches([sampler.windows.batch(indices)], device)
+            batch = collate_batches([sampler.windows.load_batch(indices)], device)
             prediction = training.predict(training.model, step_runner.network.finish(batch))
             probabilities.append(prediction.clip_probabilities)
     # The training loop reports a NaN output, through the loss.

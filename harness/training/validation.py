@@ -81,7 +81,7 @@ class Validator:
         with evaluation_mode(training.model):
             for windows, window_indices in self.held_out:
                 for indices in batched(window_indices, get_batch_size(step_runner.device)):
-                    batch = collate_batches([windows.batch(indices)], step_runner.device)
+                    batch = collate_batches([windows.load_batch(indices)], step_runner.device)
                     batch = step_runner.network.finish(batch)
                     prediction = training.predict(training.model, batch)
                     total += len(indices) * float(

@@ -94,7 +94,7 @@ def test_annotated_spans_and_classes_mask_loss_and_scores(field_dataset, data, r
     path = tiny.write_yaml(tmp_path / "partial.yaml", {"strong": strong, "test": partial})
     test = load_dataset(path)[0].tests["test"]
     assert [r.events for r in test] == [(Event(0.1, 0.9, "low"),), (Event(0.9, 1.5, "low"),)]
-    batch = make_window_dataset(test).batch([0, 1])
+    batch = make_window_dataset(test).load_batch([0, 1])
     assert batch.frame_mask.sum(dim=1).tolist() == [[0, 31], [0, 23]]
 
     results = run(STAGES, data=path)
@@ -114,7 +114,7 @@ def test_samplers_oversample_windows_with_events(field_dataset, run_cli):
     assert np.mean([windows.has_events(i) for i in range(len(windows.window_indices))]) < 0.15
     for step in range(30):
         indices = [index for sampler in samplers for index in sampler.get_indices((0,), step)]
-        assert windows.batch(indices).frames.any(dim=(1, 2)).sum() == 3
+        assert windows.load_batch(indices).frames.any(dim=(1, 2)).sum() == 3
 
 
 def test_fine_tuning_keeps_weights_and_known_class_outputs(dataset_copy, models, run):
@@ -181,7 +181,7 @@ def test_unnamed_stretch_counts_in_no_loss_or_score(field_dataset, data, tmp_pat
     strong = {"audio": str(data / "strong"), "labels": str(data / "strong.tsv")}
     config = {"strong": strong, "test": {"audio": "field", "labels": "field/r0.txt"}}
     test = load_dataset(tiny.write_yaml(tmp_path / "unnamed.yaml", config))[0].tests["test"]
-    masked_frames = ~make_window_dataset(test).batch([0]).frame_mask[0]
+    masked_frames = ~make_window_dataset(test).load_batch([0]).frame_mask[0]
     assert masked_frames.all(dim=1).nonzero().flatten().tolist() == list(range(16, 24))
     detections = Events.from_clips({"r0.flac": [(0, 0.512, "low"), (1.1, 1.5, "low")]})
     scores = evaluate(test.truth(["low"]), Output(events=detections), resamples=0)

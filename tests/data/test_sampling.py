@@ -38,7 +38,7 @@ def make_windows(*recordings, **options):
 def test_min_gap_keeps_touching_events_separate(gaps_and_durations_ms, min_gap_frames):
     times = (np.cumsum(gaps_and_durations_ms) / 1000).reshape(-1, 2).tolist()
     recording = make_recording(events=tuple(Event(*span, "a") for span in times))
-    frames = make_windows(recording, min_gap_frames=min_gap_frames).batch([0]).frames[0, :, 0]
+    frames = make_windows(recording, min_gap_frames=min_gap_frames).load_batch([0]).frames[0, :, 0]
     edges = np.flatnonzero(np.diff(frames.numpy(), prepend=0, append=0)).reshape(-1, 2)
     assert len(edges) == len(times)
     assert (edges[1:, 0] - edges[:-1, 1] >= min_gap_frames).all()
@@ -54,7 +54,7 @@ def test_class_balance_repeats_windows_of_rare_classes():
 
 def test_tag_is_masked_only_in_recordings_of_several_windows():
     windows = make_windows(make_recording(1, tags=("a",)), make_recording(30, tags=("a",)))
-    batch = windows.batch(range(len(windows.window_indices)))
+    batch = windows.load_batch(range(len(windows.window_indices)))
     assert batch.tags.nonzero().tolist() == [[0, 0]]
     assert batch.tag_mask[:, 0].nonzero().tolist() == [[0]]
     assert batch.tag_mask[:, 1].all()
@@ -74,7 +74,7 @@ def test_sampler_draws_positives_from_windows_with_high_odds():
 def test_tag_of_long_recording_follows_pseudo_labels():
     pseudo_labels = np.zeros((300, 2), np.float16)
     pseudo_labels[10:20, 0] = 1
-    batch = make_windows(make_recording(3, tags=("a",)), pseudo_labels=pseudo_labels).batch(
+    batch = make_windows(make_recording(3, tags=("a",)), pseudo_labels=pseudo_labels).load_batch(
         range(4)
     )
     assert batch.tags[:, 0].tolist() == [1, 0, 0, 0]
@@ -83,7 +83,9 @@ def test_tag_of_long_recording_follows_pseudo_labels():
 
 def test_unknown_span_is_masked_except_under_labelled_events():
     unknown = (Event(0.1, 0.3, ""), Event(0.8, 0.9, "b"), Event(0.5, 0.6, "other"))
-    batch = make_windows(make_recording(events=(Event(0.2, 0.4, "a"),), unknown=unknown)).batch([0])
+    batch = make_windows(
+        make_recording(events=(Event(0.2, 0.4, "a"),), unknown=unknown)
+    ).load_batch([0])
     masked = (~batch.frame_mask[0]).T
     assert masked[0].nonzero().flatten().tolist() == [*range(10, 20)]
     assert masked[1].nonzero().flatten().tolist() == [*range(10, 30), *range(80, 90)]

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from harness.experiment.plan import RunOptions, make_plan
 from harness.experiment.store import Store
 from harness.experiment.worker import run_job
 from harness.registry import source_hashing
+from harness.tables import Event
 from tests import tiny
 
 ALL_KINDS = ["features", "label", "model", "score", "train"]
@@ -32,8 +34,9 @@ PENDING_KINDS_BY_EDITED_FILE = {
     "harness/scoring/metrics/collar_based.py": ALL_BUT_FEATURES,
     "harness_plugins/decoders/batched.py": ALL_BUT_FEATURES,
     "harness/tables/parsing/delimited.py": [],
+    "harness/tables/formats/textgrid.py": [],
     "harness/data/sources/loading.py": [],
-    "harness/inference/outputs/__init__.py": [],
+    "harness/inference/outputs/writers.py": [],
     "harness/inference/onnx/export.py": [],
     "harness/report/page.py": [],
     "harness/report/page.html.jinja": [],
@@ -100,6 +103,16 @@ def test_cache_key_covers_every_source_file_that_job_executes(data, tmp_path):
         uncovered = executed - set(base.list_job_source_files(job.kind))
         uncovered_names[job.kind] |= {path.name for path in uncovered}
     assert uncovered_names == dict.fromkeys(ALL_KINDS, bookkeeping_names)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"unmerged_events": (Event(0, 1, "low"),)}, {"is_time_block": True}]
+)
+def test_hash_split_covers_what_loading_decides(data, tmp_path, changes):
+    split = make_tiny_plan(data, tmp_path).data.select
+    first, *others = split.recordings
+    changed_split = replace(split, recordings=(replace(first, **changes), *others))
+    assert base.hash_split(changed_split) != base.hash_split(split)
 
 
 def test_source_patterns_match_files():

@@ -50,7 +50,7 @@ class Sampler:
         """
         indices = self.get_indices(seed, step)
         if tag_odds is None:
-            return self.windows.batch(indices)
+            return self.windows.load_batch(indices)
         generator = np.random.default_rng([*seed, step, 1])
         positives = []
         for row, index in enumerate(indices):
@@ -62,7 +62,7 @@ class Sampler:
                 odds = tag_odds[candidates.start : candidates.stop, column].double().cpu().numpy()
                 indices[row] = candidates[generator.choice(len(odds), p=odds / odds.sum())]
                 positives.append((row, column))
-        batch = self.windows.batch(indices)
+        batch = self.windows.load_batch(indices)
         for position in positives:
             batch.tags[position] = batch.annotated[position] = True
         return batch

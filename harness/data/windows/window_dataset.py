@@ -1,6 +1,7 @@
 """A split as fixed-length windows, with their cached features and their targets."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from harness.contracts import Batch
-from harness.data.dataset import Event, Split
+from harness.data.dataset import Split
 from harness.data.windows.feature_cache import FeatureCache
 from harness.data.windows.time_grid import TimeGrid
+from harness.tables import Event
 
 MAIN_FEATURES = "main"
 """The key of a stage's `features`, among those of its `extra_features`."""
@@ -61,16 +63,17 @@ class WindowDataset:
     def _expand_unknown(self, spans: Sequence[Event]) -> list[Event]:
         """Return `spans` with each empty label replaced by every class."""
         return [
-            (onset, offset, name)
-            for onset, offset, label in spans
+            replace(span, event_label=name)
+            for span in spans
             for name in self.columns
-            if label in ("", name)
+            if span.event_label in ("", name)
         ]
 
     def _to_frame_spans(self, events: Sequence[Event], min_gap_frames: int = 0) -> FrameSpans:
         spans: list[list[int]] = []
         previous_by_label: dict[str, tuple[float, list[int]]] = {}
-        for onset, offset, label in sorted(events):
+        for event in sorted(events):
+            onset, offset, label = event.onset, event.offset, event.event_label
             span = [*self.grid.frames_of(onset, offset), self.columns[label]]
             if min_gap_frames and label in previous_by_label:
                 previous_offset, previous = previous_by_label[label]
@@ -83,7 +86,7 @@ class WindowDataset:
             spans.append(span)
         return np.array(spans, dtype=np.int64).reshape(-1, 3)
 
-    def in_groups(self, groups: set[str], inside: bool = True) -> list[int]:
+    def get_group_windows(self, groups: set[str], inside: bool = True) -> list[int]:
         """Return the windows whose recording's group is in `groups`, or else not in it."""
         is_selected = [(recording.group in groups) == inside for recording in self.split]
         return [
@@ -116,7 +119,7 @@ class WindowDataset:
         window_count = len(self.recording_windows[self.window_indices[index].recording])
         return self._get_tag_columns(index) if window_count > 1 else []
 
-    def batch(self, indices: Sequence[int]) -> Batch:
+    def load_batch(self, indices: Sequence[int]) -> Batch:
         """Return the windows `indices` with their targets.
 
         An ambiguous tag follows the window's pseudo-labels. Without them, it is masked.

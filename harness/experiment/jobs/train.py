@@ -120,9 +120,9 @@ class TrainJob(Job):
                 groups = get_fold_groups(split, holdout.fold, holdout.folds)
             else:
                 groups = select_holdout_groups(split, holdout.weak_share * (name == "weak"), "weak")
-            indices = windows.in_groups(groups, inside=False)
+            indices = windows.get_group_windows(groups, inside=False)
             samplers += build_samplers(windows, indices, batch_size, self.config.class_balance)
-            held_out_indices = windows.in_groups(groups)
+            held_out_indices = windows.get_group_windows(groups)
             held_out.append(
                 (
                     windows,
