@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.scoring.analysis.verdicts import NO_CLASS, Verdicts
-from harness.tables.annotations import DETECTIONS, write_raven
-from harness.tables.events import COLUMNS, positions
+from harness.tables.events import COLUMNS, get_name_indices
+from harness.tables.file_names import DETECTIONS
+from harness.tables.formats.raven import write_raven
 from harness.tables.names import has_audio_suffix
 from harness.tables.parsing.escaping import escape_cell, escape_filename
 
@@ -57,7 +58,7 @@ def format_raven_tables(
     origins = [clip_origins.get(clip, (clip, 0.0)) for clip in events.clips]
     clip_files = [name for name, _ in origins]
     files = list(dict.fromkeys(clip_files))
-    file_index = positions(clip_files, files, "file")[events.clip]
+    file_index = get_name_indices(clip_files, files, "file")[events.clip]
     starts = np.array([start for _, start in origins])[events.clip]
     onset, offset = (events.onset + starts).round(6), (events.offset + starts).round(6)
     events = replace(events, clip=np.zeros_like(events.clip), onset=onset, offset=offset)

@@ -19,7 +19,7 @@ from harness.scoring.spans import (
     widen_points,
 )
 from harness.tables import Events
-from harness.tables.events import positions
+from harness.tables.events import get_name_indices
 from harness.tables.names import find_classes, find_clips, get_spelling_key
 
 _MAX_UNCOVERED_SECONDS = 0.5
@@ -97,7 +97,7 @@ def _format_differences(
 
 def _align_events(events: Events, truth: Truth, class_map: dict[str, str]) -> Events:
     clip = _match_clips(events.clips, truth, events.source or "the events", require_all=False)
-    label = positions([class_map[name] for name in events.classes], truth.classes, "class")
+    label = get_name_indices([class_map[name] for name in events.classes], truth.classes, "class")
     events = replace(
         events,
         clips=truth.clips,

@@ -17,7 +17,7 @@ from harness.scoring.spans import (
     widen_points,
 )
 from harness.tables import Event, Events
-from harness.tables.events import positions
+from harness.tables.events import get_name_indices
 from harness.tables.names import find_clips
 
 UNKNOWN_MARGIN_SECONDS = 0.2
@@ -106,7 +106,7 @@ class Truth:
     def counted(self) -> Mask:
         """`[clips, classes]`: True where the class was annotated."""
         mask = np.ones((len(self.clips), len(self.classes)), dtype=bool)
-        rows = positions(self.annotated, self.clips, "clip")
+        rows = get_name_indices(self.annotated, self.clips, "clip")
         for row, annotated in zip(rows, map(set, self.annotated.values()), strict=True):
             mask[row] = [name in annotated for name in self.classes]
         return mask
@@ -129,7 +129,7 @@ class Truth:
         names = np.array(unknown.classes, dtype=object)[:, None]
         applies_to_class = (names == "") | (names == np.array(self.classes, dtype=object))
         row, label = np.nonzero(applies_to_class[unknown.label])
-        clip = positions(unknown.clips, self.clips, "clip")[unknown.clip[row]]
+        clip = get_name_indices(unknown.clips, self.clips, "clip")[unknown.clip[row]]
         spans = Spans(
             clip * len(self.classes) + label,
             np.maximum(unknown.onset[row] - UNKNOWN_MARGIN_SECONDS, 0),
@@ -163,7 +163,7 @@ class Truth:
         """Return the same labels under a longer or reordered list of `classes`."""
         if tuple(classes) == self.classes:
             return self
-        label = positions(self.classes, classes, "class")[self.unmerged_events.label]
+        label = get_name_indices(self.classes, classes, "class")[self.unmerged_events.label]
         events = replace(self.unmerged_events, classes=tuple(classes), label=label)
         return self.replace(events=events)
 

@@ -10,7 +10,7 @@ from harness.tables.parsing.numbers import is_number
 
 
 class Flag(Enum):
-    """What a cell says about its column's class."""
+    """The parsed value of a cell in a class column."""
 
     PRESENT = "present"
     ABSENT = "absent"

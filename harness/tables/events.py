@@ -163,7 +163,10 @@ class Events:
     ) -> Self:
         """Build from each event's clip name, class name and times."""
         classes = sorted(set(label)) if classes is None else classes
-        clip_index, label_index = positions(clip, clips, "clip"), positions(label, classes, "class")
+        clip_index, label_index = (
+            get_name_indices(clip, clips, "clip"),
+            get_name_indices(label, classes, "class"),
+        )
         return cls(tuple(clips), tuple(classes), clip_index, label_index, onset, offset, **details)
 
     @classmethod
@@ -332,7 +335,7 @@ def _map_indices(
     return np.array([indices.get(mapping.get(name), -1) for name in old_names], dtype=np.intp)
 
 
-def positions(names: Iterable[str], known: Sequence[str], kind: str) -> NDArray[np.intp]:
+def get_name_indices(names: Iterable[str], known: Sequence[str], kind: str) -> NDArray[np.intp]:
     """Return the index of each name in `known`."""
     index = {name: position for position, name in enumerate(known)}
     try:

@@ -47,8 +47,8 @@ def test_installed_format_is_read_by_init_score_and_compare(tmp_path):
     assert process.returncode == 0, process.stderr
     score, comparison, roles = process.stdout.split("---\n")
     assert json.loads(score)["event_f1"] == pytest.approx(0.5)
-    assert "0.500" in comparison
-    assert "0.286" in comparison
+    assert "0.5000" in comparison
+    assert "0.2857" in comparison
     assert "Labels for strong, as RTTM (6)" in roles
 
 

@@ -10,7 +10,8 @@ from typing import TextIO
 from harness.errors import HarnessError, format_suggestion
 from harness.inference.base import BaseDetector
 from harness.tables import Event, Events, write_events
-from harness.tables.annotations import DETECTIONS, write_audacity, write_raven
+from harness.tables.file_names import DETECTIONS
+from harness.tables.formats.raven import write_raven
 
 FORMATS = ("desed", "audacity", "raven", "json")
 ANNOTATION_SUFFIXES = {"audacity": f"{DETECTIONS}.txt", "raven": f"{DETECTIONS}.selections.txt"}
@@ -44,10 +45,8 @@ def write_detections(
         stream.write(json.dumps(document, indent=1, ensure_ascii=False) + "\n")
     elif output_format == "raven":
         write_raven(stream, Events.from_clips(detections_by_name), detector.grid.sample_rate / 2)
-    elif output_format == "audacity":
-        write_audacity(stream, Events.from_clips(detections_by_name))
     else:
-        write_events(stream, Events.from_clips(detections_by_name))
+        write_events(stream, Events.from_clips(detections_by_name), output_format)
 
 
 def write_detection_stream(

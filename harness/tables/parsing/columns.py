@@ -120,8 +120,10 @@ class Columns:
     def get_rank(self, index: int) -> tuple[bool, int, bool]:
         """Return the sort key of a column among those of its role. Seconds precede samples."""
         spelling = _parse_column_name(self.names[index])
-        rate = _get_units_per_second(spelling.unit) if spelling.role in TIME_ROLES else 1.0
-        return rate is None, spelling.rank, rate != 1.0
+        units_per_second = (
+            _get_units_per_second(spelling.unit) if spelling.role in TIME_ROLES else 1.0
+        )
+        return units_per_second is None, spelling.rank, units_per_second != 1.0
 
     def has(self, role: str) -> bool:
         """Return whether any column has `role`."""
@@ -169,10 +171,10 @@ class Columns:
         if time_unit is not None:
             return parse_time_unit(time_unit)
         unit = self.get_unit(index)
-        rate = _get_units_per_second(unit)
-        if rate is None:
+        units_per_second = _get_units_per_second(unit)
+        if units_per_second is None:
             raise HarnessError(
                 f"{self.source}: the column '{self.names[index]}' is in {unit}. Convert it to "
                 "seconds, or set `time_unit` in the data set file, such as `time_unit: 32000 Hz`."
             )
-        return rate
+        return units_per_second
