@@ -127,8 +127,8 @@ def _render_examples(
         buffer = io.BytesIO()
         playback_rate = min(audio.sample_rate, _MAX_PLAYBACK_RATE)
         soundfile.write(buffer, samples, playback_rate, "PCM_16", format="WAV")
-        sound = _encode_data_url("audio/wav", buffer.getvalue())
-        rendered.append({**vars(example), "image": _encode_figure(figure), "sound": sound})
+        audio_url = _encode_data_url("audio/wav", buffer.getvalue())
+        rendered.append({**vars(example), "image": _encode_figure(figure), "audio_url": audio_url})
     return rendered
 
 
