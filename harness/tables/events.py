@@ -225,8 +225,11 @@ class Events:
         optional_columns = []
         for name in ("confidence", *EXTENT_COLUMNS):
             column = self._get_column(name)
-            values = np.nan_to_num(column).astype(int if name == "channel" else float)
-            optional_columns.append(np.where(np.isnan(column), None, values).tolist())
+            values = (
+                np.nan_to_num(column).astype(int if name == "channel" else float).astype(object)
+            )
+            values[np.isnan(column)] = None
+            optional_columns.append(values.tolist())
         return map(Event, self.onset.tolist(), self.offset.tolist(), labels, *optional_columns)
 
     def group_by_clip(self) -> dict[str, list[Event]]:
