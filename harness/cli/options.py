@@ -87,7 +87,9 @@ def _parse_thresholds(texts: list[str]) -> dict[str, float]:
         try:
             thresholds[name] = float(number)
         except ValueError:
-            raise HarnessError(f"--threshold {text}: '{number}' is not a number.") from None
+            raise HarnessError(
+                f"--threshold takes a number or CLASS=NUMBER; '{number}' is not a number."
+            ) from None
     return thresholds
 
 
