@@ -1,7 +1,9 @@
 """`harness score` on a saved model, and on what `harness predict` writes."""
 
 import json
+import shutil
 
+import numpy as np
 import pytest
 
 from tests import tiny
@@ -24,9 +26,17 @@ def test_score_model_matches_its_run(score_json, data):
         score_json(tiny.SAVED_MODEL, "--audio", data / "select", "--truth", data / "test.tsv")
 
 
-def test_score_rejects_keep_overlaps_for_premerged_run(score_json):
+def test_score_rejects_keep_overlaps_only_if_run_lost_labels(score_json, tmp_path):
+    run = shutil.copytree(tiny.FORMAT_1_DIRECTORY, tmp_path / "run")
+    assert score_json(run, "--keep-overlaps") == score_json(run)
+    for path in (run / "scored").iterdir():
+        arrays = dict(np.load(path))
+        contents = json.loads(arrays["contents"].tobytes()) | {"merges": 1}
+        np.savez(
+            path, **arrays | {"contents": np.frombuffer(json.dumps(contents).encode(), np.uint8)}
+        )
     with pytest.raises(SystemExit, match="only the merged labels"):
-        score_json(tiny.FORMAT_1_DIRECTORY, "--keep-overlaps")
+        score_json(run, "--keep-overlaps")
 
 
 @pytest.mark.parametrize(
