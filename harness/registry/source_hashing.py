@@ -72,7 +72,7 @@ def hash_module_source(module_name: str) -> str:
     """
     module_path = Path(sys.modules[module_name].__file__ or "")
     top_names = {module_name.partition(".")[0]}
-    used_paths, pending_paths, covered_paths = set(), {module_path}, set()
+    used_paths, pending_paths, covered_paths = set(), {module_path}, {module_path}
     while pending_paths:
         path = pending_paths.pop()
         used_paths.add(path)

@@ -51,7 +51,7 @@ def test_store_command_lists_and_cleans(run, run_cli, tmp_path, monkeypatch):
     run_cli(*store, "--clean", "all", "--unused-days", 1)
     run_cli(*store, "--clean", "features", "--clean", "train")
     kinds = sorted(path.name.partition("-")[0] for path in (tmp_path / "store/results").iterdir())
-    assert kinds == ["model", "score"]
+    assert kinds == ["model", "report", "score"]
     monkeypatch.setattr(StepRunner, "step", None)
     assert run(SINGLE_STAGE, store=tmp_path / "store")["rows"] == rows
 
