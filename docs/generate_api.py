@@ -58,15 +58,20 @@ def format_members(item: griffe.Object) -> str:
     return "\n".join(lines)
 
 
+def list_reexports(module: griffe.Module) -> list[str]:
+    """Return the classes and functions that the stub file of `module` imports."""
+    return sorted(name for name in module.imports if name[0] != "_" and name != "lazy_loader")
+
+
 def generate_reference() -> str:
     package = griffe.load("harness", search_paths=[ROOT], extensions=griffe.Extensions())
     paragraphs, documented_paths = [INTRODUCTION], set()
     for module_name, names in NAMES_BY_MODULE.items():
         module = package.modules_collection[module_name]
         paragraphs.append(f"## {module_name}")
-        for name in names or module.exports:
+        for name in names or module.exports or list_reexports(module):
             item = module[name].final_target if module[name].is_alias else module[name]
-            if item.path not in documented_paths:
+            if not item.is_module and item.path not in documented_paths:
                 documented_paths.add(item.path)
                 paragraphs += [f"### {name}", f"`{format_signature(item)}`", format_docstring(item)]
                 paragraphs.append(format_members(item) if item.is_class else "")

@@ -80,7 +80,8 @@ def predict(
             classes=point.thresholds,
             channel=channel,
         )
-        write_detection_stream(out_stream or sys.stdout, detections, output_format, detector)
+        events = (Event(*detection) for detection in detections)
+        write_detection_stream(out_stream or sys.stdout, events, output_format, detector)
         return {}
     outputs = PredictionOutputs(
         detector=detector,

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,13 +24,21 @@ from harness.inference.operating_points import (
 from harness.inference.streaming import StreamDecoder, convert_stream, predict_chunks
 from harness.registry import PluginSpec
 from harness.scoring import Events, FrameScores
-from harness.tables import Event
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ErrorCallback = Callable[[int, AudioError], None]
 """Receives the index of a recording that cannot be read, and the error."""
+
+
+class Detection(NamedTuple):
+    """The tuple that `BaseDetector.stream` yields for an event."""
+
+    onset: float
+    offset: float
+    event_label: str
+    confidence: float
 
 
 @dataclass(kw_only=True, eq=False)
@@ -115,18 +123,19 @@ class BaseDetector(ABC):
         min_precision: float | None = None,
         classes: Iterable[str] | None = None,
         channel: int | None = None,
-    ) -> Iterator[Event]:
+    ) -> Iterator[Detection]:
         """Yield each event in a stream of any length once it is final, in constant memory.
 
         `blocks` are consecutive arrays [samples] or [samples, channels] of any sizes, at
-        `sample_rate` hertz. The other parameters are those of `__call__`. An event unpacks as
-        `onset, offset, event_label, confidence`, with times in seconds from the first block.
+        `sample_rate` hertz. The other parameters are those of `__call__`. An event is a named tuple
+        `(onset, offset, event_label, confidence)`, with times in seconds from the first block.
         """
         point = self._choose_and_warn(threshold, min_precision, classes)
         mono_blocks = convert_stream(blocks, sample_rate, self.grid.sample_rate, channel)
         chunks = predict_chunks(mono_blocks, self.grid, self.predict_window, len(self.classes))
         decoder = StreamDecoder(self.decoder, self.classes, self.grid.frame_seconds, point)
-        return (detection for chunk in chunks for detection in decoder.decode(chunk))
+        events = (event for chunk in chunks for event in decoder.decode(chunk))
+        return (Detection._make([*event, event.confidence]) for event in events)
 
     def choose_operating_point(
         self,

@@ -83,7 +83,7 @@ class ResumeLog:
         if self.path:
             entry = [
                 key,
-                list(map(list, detections)),
+                [[*event, event.confidence] for event in detections],
                 [str(path.absolute()) for path in output_paths],
             ]
             self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -41,7 +41,7 @@ _MERGE_FUNCTIONS: dict[str, np.ufunc] = {
 class Event:
     """One labelled or detected event. Events sort by onset, offset and class.
 
-    It unpacks as `onset, offset, event_label`, followed by `confidence` if it has one.
+    It unpacks as `onset, offset, event_label`.
     """
 
     onset: float
@@ -57,8 +57,7 @@ class Event:
     high_frequency: float | None = None
 
     def __iter__(self) -> Iterator[Any]:
-        fields = self.onset, self.offset, self.event_label
-        return iter(fields if self.confidence is None else (*fields, self.confidence))
+        return iter((self.onset, self.offset, self.event_label))
 
     def __lt__(self, other: "Event") -> bool:
         return tuple(self) < tuple(other)

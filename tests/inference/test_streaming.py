@@ -69,8 +69,8 @@ def assert_same_events(detections, expected_frame):
         tuple(event)[:3] for event in expected
     ]
     np.testing.assert_allclose(
-        [tuple(event)[3] for event in sorted(detections)],
-        [tuple(event)[3] for event in expected],
+        [event.confidence for event in sorted(detections)],
+        [event.confidence for event in expected],
         atol=1e-4,
     )
 
