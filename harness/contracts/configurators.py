@@ -31,7 +31,7 @@ class Configurator(ABC):
 
     def get_factory(self, kind: str, name: str) -> Callable[..., Any]:
         """Return the class or function of a plugin, to read its attributes."""
-        return Registry.discover(self.plugin_files).factory(kind, name)
+        return Registry.discover(self.plugin_files).get_factory(kind, name)
 
     def list_options(self, kind: str, name: str) -> list[str]:
         """List the names of a plugin's options."""

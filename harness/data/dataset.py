@@ -126,7 +126,7 @@ class Split:
         unknown = [serialize_events(recording.unknown) for recording in self]
         return hash_json([self.audio_hash, labels, *(unknown if any(unknown) else ())])
 
-    def truth(self, classes: Sequence[str]) -> Truth:
+    def get_ground_truth(self, classes: Sequence[str]) -> Truth:
         """Return the ground truth, over `classes` followed by any others that occur here."""
         classes = [*classes, *sorted(self.classes - set(classes))]
         # Silent recordings share a hash, but are independent samples.

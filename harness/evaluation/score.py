@@ -210,7 +210,7 @@ def _run_model(
     clip_origins = {}
     if data:
         split = models.load_split(Path(data), split_name)
-        truth, clip_origins = split.truth(detector.classes), get_clip_origins(split)
+        truth, clip_origins = split.get_ground_truth(detector.classes), get_clip_origins(split)
         audio = {recording.name: recording.audio for recording in split}
     else:
         assert audio_path and truth_files

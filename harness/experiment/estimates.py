@@ -91,7 +91,7 @@ def _measure_features(job: FeaturesJob, device: torch.device) -> Measurement:
 def _measure_training(job: TrainJob, device: torch.device) -> Measurement:
     network = job.config.model_config.build(job.registry, len(job.classes))
     silence = np.zeros(job.grid.window_samples, np.float32)
-    extractors = network.extractors(job.grid)
+    extractors = network.build_extractors(job.grid)
     shapes = {name: extractor(silence).shape for name, extractor in extractors.items()}
     step_runner = StepRunner(job.config, network, job.registry, device)
     batch_size = sum(job.config.batch.values())

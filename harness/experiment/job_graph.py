@@ -279,7 +279,7 @@ class JobGraphBuilder:
         if teacher.ensembler or decode:
             return ModelRef(self._add_finalize_job(teacher, teacher.decoder), MODEL_DIRECTORY)
         job = teacher.members[0].job
-        trainer_factory = self.registry.factory("trainers", job.config.trainer.name)
+        trainer_factory = self.registry.get_factory("trainers", job.config.trainer.name)
         return ModelRef(job, getattr(trainer_factory, "labels_with", "student"))
 
     def _add_features_jobs(self, model_config: ModelConfig, split: Split) -> dict[str, FeaturesJob]:
@@ -294,7 +294,7 @@ class JobGraphBuilder:
                 extractor.aligned,
                 extractor.key,
             )
-            for name, extractor in network.extractors(grid).items()
+            for name, extractor in network.build_extractors(grid).items()
         }
 
     def _add_member_features_jobs(

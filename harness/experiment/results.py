@@ -220,9 +220,9 @@ def _uses_external_data(plan: Plan, model: FinalizeJob) -> bool:
     registry = model.registry
     specs = [spec for job in jobs for spec in _list_plugin_specs(job)]
     specs += [nested for spec in specs for nested in registry.get_nested_specs(spec)]
-    factories = [registry.factory(spec.kind, spec.name) for spec in specs]
+    factories = [registry.get_factory(spec.kind, spec.name) for spec in specs]
     if plan.recipe.configure:
-        factories.append(registry.factory("configurators", plan.recipe.configure["name"]))
+        factories.append(registry.get_factory("configurators", plan.recipe.configure["name"]))
     return any(getattr(factory, "external_data", False) for factory in factories)
 
 

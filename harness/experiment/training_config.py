@@ -48,7 +48,7 @@ class TrainingConfigResolver:
         stage = trial.stage
         plugins = self.reader.resolve_stage_plugins(trial)
         self.get_network(plugins.model_config, trial.key)
-        trainer_factory = self.registry.factory("trainers", plugins.trainer.name)
+        trainer_factory = self.registry.get_factory("trainers", plugins.trainer.name)
         return TrainingConfig(
             plugins.model_config,
             plugins.trainer,

@@ -192,4 +192,4 @@ class BaseDetector(ABC):
     def _stitch(self, windows: Iterable[NDArray[np.float32]], duration: float) -> RawScores:
         """Cross-fade a recording's window outputs, each [window frames, 2C]."""
         stitched = self.grid.stitch(windows, duration, 2 * len(self.classes))
-        return RawScores.from_columns(stitched, self.grid.boundaries(duration))
+        return RawScores.from_columns(stitched, self.grid.get_boundaries(duration))

@@ -47,14 +47,14 @@ class Detector(BaseDetector):
     @cached_property
     def extractors(self) -> dict[str, Extractor]:
         """The extractors by key, so that members with the same features extract them once."""
-        extractors = (network.extractors(self.grid).values() for network in self.networks)
+        extractors = (network.build_extractors(self.grid).values() for network in self.networks)
         return {extractor.key: extractor for extractor in chain.from_iterable(extractors)}
 
     @cached_property
     def _extractor_keys(self) -> list[dict[str, str]]:
         """For each network, the extractor key of each of its features."""
         return [
-            {name: extractor.key for name, extractor in network.extractors(self.grid).items()}
+            {name: extractor.key for name, extractor in network.build_extractors(self.grid).items()}
             for network in self.networks
         ]
 
@@ -73,15 +73,15 @@ class Detector(BaseDetector):
 
     def predict_window(self, samples: Samples, duration: float) -> NDArray[np.float32]:
         extracted = {key: extractor(samples)[None] for key, extractor in self.extractors.items()}
-        return self._predict_batch(extracted, [self.grid.frame_count(duration)])[0]
+        return self._predict_batch(extracted, [self.grid.count_frames(duration)])[0]
 
     def run_cached(self, split: Split, caches: Mapping[str, FeatureCache]) -> Iterator[RawScores]:
         """Yield each recording's raw scores, from the split's feature caches by extractor key."""
         durations = split.durations
         # Clips of equal duration share these, so that the loop below only slices arrays.
-        boundaries = {duration: self.grid.boundaries(duration) for duration in set(durations)}
+        boundaries = {duration: self.grid.get_boundaries(duration) for duration in set(durations)}
         window_counts = {
-            duration: len(self.grid.window_starts(duration)) for duration in boundaries
+            duration: len(self.grid.get_window_starts(duration)) for duration in boundaries
         }
         frame_counts = np.repeat(
             [len(boundaries[duration]) - 1 for duration in durations],
@@ -99,7 +99,7 @@ class Detector(BaseDetector):
         """Return the results of `run_cached` with the split's ground truth."""
         names = [recording.name for recording in split]
         raw = list(self.run_cached(split, caches))
-        return LabelledScores(names, self.classes, raw, split.truth(self.classes))
+        return LabelledScores(names, self.classes, raw, split.get_ground_truth(self.classes))
 
     def compute_probabilities(self, extracted: Mapping[str, Tensor], valid: Tensor) -> Tensor:
         """Map features by extractor key to frame and clip probabilities, [B, K, 2C].
@@ -120,7 +120,7 @@ class Detector(BaseDetector):
                 key: torch.stack([window.extracted[key] for window in batch])
                 for key in self.extractors
             }
-            frame_counts = [self.grid.frame_count(window.duration) for window in batch]
+            frame_counts = [self.grid.count_frames(window.duration) for window in batch]
             yield from zip(batch, self._predict_batch(extracted, frame_counts), strict=True)
 
     def _predict_cached_windows(

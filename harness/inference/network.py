@@ -41,7 +41,7 @@ class ModelConfig:
         """Build the features and the model, with initial weights."""
         main_name = self.features[MAIN_FEATURES].name
         required_name = getattr(
-            registry.factory("models", self.model.name), "required_features", None
+            registry.get_factory("models", self.model.name), "required_features", None
         )
         if required_name not in (None, main_name):
             raise HarnessError(
@@ -77,7 +77,7 @@ class FeatureModel(nn.Module):
     def with_model(self, model: Model) -> "FeatureModel":
         return FeatureModel(self.model_config, self.feature_extractors, model)
 
-    def extractors(self, grid: TimeGrid) -> dict[str, Extractor]:
+    def build_extractors(self, grid: TimeGrid) -> dict[str, Extractor]:
         return {
             name: Extractor(
                 spec, self.feature_extractors[name], grid, aligned=name != MAIN_FEATURES

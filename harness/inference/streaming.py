@@ -102,7 +102,7 @@ def predict_chunks(
             buffered.append(block)
             sample_count += len(block)
         duration = sample_count / grid.sample_rate
-        frame_count = grid.frame_count(duration)
+        frame_count = grid.count_frames(duration)
         while sample_count and window_index < grid.count_windows(frame_count):
             start, stop = grid.get_window_span(window_index, frame_count)
             start_sample, is_last = start * grid.frame_samples, stop == frame_count

@@ -151,7 +151,7 @@ class StageReader:
         self, augmentation: PluginSpec, features: PluginSpec, key: str
     ) -> None:
         accepted = getattr(self.registry.build(augmentation), "domains", get_args(Domain))
-        factory: Any = self.registry.factory("features", features.name)
+        factory: Any = self.registry.get_factory("features", features.name)
         # Building the features may load weights, so it is avoided where the class has the answer.
         domain = (factory if hasattr(factory, "domain") else self.registry.build(features)).domain
         if domain not in accepted:
@@ -164,7 +164,7 @@ class StageReader:
 
     def _require_trainer_support(self, trial: SweepTrial, plugins: StagePlugins) -> None:
         trainer_name = plugins.trainer.name
-        factory = self.registry.factory("trainers", trainer_name)
+        factory = self.registry.get_factory("trainers", trainer_name)
         if getattr(factory, "needs_teacher", False) and trial.stage.teacher is None:
             error_message = f"the trainer '{trainer_name}' needs a teacher."
             raise self.make_error(f"{trial.key}.teacher", error_message)

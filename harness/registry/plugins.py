@@ -85,7 +85,7 @@ class Registry:
         except Exception as error:
             self.failures[package] = f"{type(error).__name__}: {error}"
 
-    def factory(self, kind: str, name: str) -> Callable[..., Any]:
+    def get_factory(self, kind: str, name: str) -> Callable[..., Any]:
         """Return the factory of a plugin, importing it if necessary."""
         if name in self.direct_plugins:
             return self.direct_plugins[name].factory
@@ -108,7 +108,7 @@ class Registry:
         self, kind: str, name: str, options: Mapping[str, Any], scale: str | None = None
     ) -> PluginSpec:
         """Validate `options`, and fill in the other options with their defaults at `scale`."""
-        factory = self.factory(kind, name)
+        factory = self.get_factory(kind, name)
         provided = {**getattr(factory, "scale_defaults", {}).get(scale, {}), **options}
         values = serialize_options(factory, validate_options(factory, provided))
         for key, option in get_options(factory).items():
@@ -130,7 +130,7 @@ class Registry:
 
     def get_nested_specs(self, spec: PluginSpec) -> list[PluginSpec]:
         """Return the plugins that the options of `spec` name, such as a trainer's optimiser."""
-        options = get_options(self.factory(spec.kind, spec.name))
+        options = get_options(self.get_factory(spec.kind, spec.name))
         return [
             PluginSpec(option.nested_kind, *_split_plugin_config(spec.options[key]))
             for key, option in options.items()
@@ -143,20 +143,20 @@ class Registry:
 
     def create(self, kind: str, name: str, options: Mapping[str, Any], *context: Any) -> Any:
         """Build a plugin from `options`, with `context` as its factory's positional arguments."""
-        factory = self.factory(kind, name)
+        factory = self.get_factory(kind, name)
         return factory(*context, **validate_options(factory, options))
 
     def build(self, spec: PluginSpec, *context: Any) -> Any:
         """Build the plugin of `spec`, with `context` as its factory's positional arguments."""
         # A spec is complete when it is made, so it lacks only options that were added since.
-        legacy_defaults = getattr(self.factory(spec.kind, spec.name), "legacy_defaults", {})
+        legacy_defaults = getattr(self.get_factory(spec.kind, spec.name), "legacy_defaults", {})
         return self.create(spec.kind, spec.name, {**legacy_defaults, **spec.options}, *context)
 
     def describe(self, kind: str, name: str) -> dict[str, Any]:
         """Return a plugin's package, summary and options, or the error in loading it."""
         package = ", ".join(registration.package for registration in self.registrations[kind][name])
         try:
-            factory = self.factory(kind, name)
+            factory = self.get_factory(kind, name)
         except OptionError as error:
             return {"package": package, "error": error.error_message}
         by_scale = getattr(factory, "scale_defaults", {})
@@ -171,16 +171,16 @@ class Registry:
         summary = (factory.__doc__ or "").strip().partition("\n")[0]
         return {"package": package, "summary": summary, "options": options}
 
-    def fingerprint(self, spec: PluginSpec) -> dict[str, Any]:
+    def get_fingerprint(self, spec: PluginSpec) -> dict[str, Any]:
         """Return a plugin's part of a cache key: its name, its options and its source hash."""
         if spec.name in self.direct_plugins:
             source_hash = self.direct_plugins[spec.name].source_hash
         else:
-            source_hash = hash_plugin_source(self.factory(spec.kind, spec.name))
+            source_hash = hash_plugin_source(self.get_factory(spec.kind, spec.name))
         return {
             **spec.to_json(),
             "source": source_hash,
-            "nested": [self.fingerprint(nested) for nested in self.get_nested_specs(spec)],
+            "nested": [self.get_fingerprint(nested) for nested in self.get_nested_specs(spec)],
         }
 
 

@@ -60,7 +60,7 @@ class TrainingConfig:
         def to_json(value: Any) -> Any:
             match value:
                 case PluginSpec():
-                    return registry.fingerprint(value)
+                    return registry.get_fingerprint(value)
                 case tuple():
                     return [to_json(item) for item in value]
                 case Mapping():

@@ -145,7 +145,7 @@ class TrainingLoop:
         """Score each candidate, keep the best weights, and return the validation metrics."""
         state, metrics = self.state, {}
         for name, model in self.trainer.candidates().items():
-            score = metrics[f"select_{name}"] = self.validator.select_score(model)
+            score = metrics[f"select_{name}"] = self.validator.score_select(model)
             self._require_finite("The model's output", math.isfinite(score))
             # The later checkpoint wins a tie, since early validations often all score zero.
             if score >= state.best_scores.get(name, -math.inf):

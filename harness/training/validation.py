@@ -58,9 +58,9 @@ class Validator:
 
     @cached_property
     def _truth(self) -> Truth:
-        return self.select.truth(self.classes)
+        return self.select.get_ground_truth(self.classes)
 
-    def select_score(self, model: Model) -> float:
+    def score_select(self, model: Model) -> float:
         """Return the validation metric of `model`, or NaN if its output is not finite."""
         detector = self.build_detector(model)
         with evaluation_mode(model):

@@ -184,5 +184,5 @@ def test_unnamed_stretch_counts_in_no_loss_or_score(field_dataset, data, tmp_pat
     masked_frames = ~make_window_dataset(test).load_batch([0]).frame_mask[0]
     assert masked_frames.all(dim=1).nonzero().flatten().tolist() == list(range(16, 24))
     detections = Events.from_clips({"r0.flac": [(0, 0.512, "low"), (1.1, 1.5, "low")]})
-    scores = evaluate(test.truth(["low"]), Output(events=detections), resamples=0)
+    scores = evaluate(test.get_ground_truth(["low"]), Output(events=detections), resamples=0)
     assert scores["event_f1"].value == 1

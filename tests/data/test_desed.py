@@ -50,7 +50,7 @@ def test_2021_layout_is_read_without_duration_files(desed):
     assert get_sizes(dataset) == {"strong": 16, "weak": 6, "unlabeled": 6, "select": 8, "test": 8}
     assert dataset.classes == ("high", "low")
     assert dataset.training["weak"].recordings[0].tags == ("high", "low")
-    assert set(dataset.tests["test"].truth(dataset.classes).durations.values()) == {2.0}
+    assert set(dataset.tests["test"].get_ground_truth(dataset.classes).durations.values()) == {2.0}
 
 
 def test_later_layout_gives_the_same_dataset(desed):

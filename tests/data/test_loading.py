@@ -115,7 +115,7 @@ def test_unknown_span_reaches_the_truth_and_masks_weak_tags(dataset_copy):
     edit_config(dataset_copy, unknown_labels=["unknown"])
     dataset, _ = load_dataset(dataset_copy)
     assert [r.annotated for r in dataset.training["weak"]][:2] == [("low",), None]
-    assert len(dataset.tests["test"].truth(dataset.classes).unknown) == 1
+    assert len(dataset.tests["test"].get_ground_truth(dataset.classes).unknown) == 1
 
 
 def test_two_spellings_of_a_class_are_rejected_until_renamed(dataset_copy):

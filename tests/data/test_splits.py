@@ -126,7 +126,7 @@ def test_few_long_recordings_are_split_by_time(tmp_path, recording_count, second
     assert 0.15 < shares["test"] < 0.3
     assert 0.05 < shares["select"] < 0.2
     assert all(split.classes == {"low", "high"} for split in dataset.splits)
-    assert len(set(dataset.tests["test"].truth(dataset.classes).groups.values())) > 1
+    assert len(set(dataset.tests["test"].get_ground_truth(dataset.classes).groups.values())) > 1
     for first, second in combinations([r.audio for split in dataset.splits for r in split], 2):
         if first.path == second.path:
             end = min(first.start + first.duration, second.start + second.duration)

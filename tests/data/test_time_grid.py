@@ -14,21 +14,21 @@ TWO_SECOND_GRID = TimeGrid(8000, 512, 16000, 31)
 
 
 def test_ten_seconds_are_one_window_of_156_frames():
-    assert DCASE_GRID.window_starts(10.0) == [0]
-    assert len(DCASE_GRID.boundaries(10.0)) == 157
-    assert DCASE_GRID.boundaries(10.0)[-1] == 9.984
+    assert DCASE_GRID.get_window_starts(10.0) == [0]
+    assert len(DCASE_GRID.get_boundaries(10.0)) == 157
+    assert DCASE_GRID.get_boundaries(10.0)[-1] == 9.984
 
 
 @pytest.mark.parametrize(
     ("event", "frames"), [((0.064, 0.192), (1, 3)), ((0.1, 0.23), (2, 4)), ((0.2, 0.21), (3, 4))]
 )
 def test_frames_of_returns_nearest_frames_and_at_least_one(event, frames):
-    assert DCASE_GRID.frames_of(*event) == frames
+    assert DCASE_GRID.get_frame_span(*event) == frames
 
 
 def test_window_starts_with_fixed_and_even_hop():
-    assert SMALL_GRID.window_starts(1.28) == [0, 6, 13, 20]
-    assert replace(SMALL_GRID, fixed_hop=True).window_starts(1.28) == [0, 9, 18, 20]
+    assert SMALL_GRID.get_window_starts(1.28) == [0, 6, 13, 20]
+    assert replace(SMALL_GRID, fixed_hop=True).get_window_starts(1.28) == [0, 9, 18, 20]
 
 
 @given(st.integers(1, 900), st.integers(1, 200), st.booleans())
@@ -42,13 +42,13 @@ def test_cut_then_stitch_returns_every_frame(sample_count, block_size, fixed_hop
     stitched = grid.stitch((window[:48:4, None] for window in windows), duration, 1)
     np.testing.assert_allclose(stitched[:, 0], samples[::4][: len(stitched)], rtol=1e-6)
     assert abs(len(stitched) * 4 - sample_count) < 4
-    assert (np.diff(grid.boundaries(duration)) > 0).all()
+    assert (np.diff(grid.get_boundaries(duration)) > 0).all()
 
 
 def test_frames_in_maps_by_frame_centres():
     fine_grid = TimeGrid(100, 2, 50, 25)
     expected = [min(frame // 2, 11) for frame in range(25)]
-    assert fine_grid.frames_in(SMALL_GRID, 0.5).tolist() == expected
+    assert fine_grid.map_frames(SMALL_GRID, 0.5).tolist() == expected
 
 
 @given(st.integers(0, 1000), st.floats(0.01, 3))

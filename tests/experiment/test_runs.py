@@ -1,5 +1,6 @@
 import json
 import re
+from importlib import metadata
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -55,7 +56,7 @@ def test_results_record_provenance(completed_run):
     saved = json.loads((Path(completed_run["out"]) / "results.json").read_text())
     assert saved == {key: value for key, value in completed_run.items() if key != "out"}
     assert (saved["scale"], saved["seeds"], saved["format"]) == ("demo", [0], 1)
-    assert saved["versions"]["torch"] == torch.__version__.partition("+")[0]
+    assert saved["versions"]["torch"] == metadata.version("torch")
     assert saved["data"]["splits"]["test"]["clips"] == 8
     assert len(saved["data"]["fingerprint"]) == 24
     for row in saved["rows"]:

@@ -94,8 +94,8 @@ def test_load_model_detects_zeroed_format_1_weights(tmp_path):
 
 
 def test_only_format_1_models_use_evenly_spaced_windows(model):
-    assert harness.load_model(tiny.SAVED_MODEL).grid.window_starts(4) == [0, 15, 31]
-    assert harness.load_model(model).grid.window_starts(4) == [0, 23, 31]
+    assert harness.load_model(tiny.SAVED_MODEL).grid.get_window_starts(4) == [0, 15, 31]
+    assert harness.load_model(model).grid.get_window_starts(4) == [0, 23, 31]
 
 
 def test_load_model_preserves_rng_state(model):

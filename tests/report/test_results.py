@@ -37,7 +37,7 @@ def plan(completed_run, data, tmp_path_factory):
     ],
 )
 def test_external_data_counts_on_any_plugin_kind(plan, monkeypatch, kind, name, expected):
-    factory = plan.jobs[0].registry.factory(kind, name)
+    factory = plan.jobs[0].registry.get_factory(kind, name)
     monkeypatch.setattr(factory, "external_data", True, raising=False)
     assert [row["external_data"] for row in collect_results(plan).content["rows"]] == expected
 

@@ -131,7 +131,7 @@ def extract_windows(
         for index, audio in recordings:
             windows = grid.cut(audio.blocks(grid.sample_rate), audio.duration)
             task = partial(extract, index, audio.duration)
-            if len(grid.window_starts(audio.duration)) == 1:
+            if len(grid.get_window_starts(audio.duration)) == 1:
                 yield partial(task, windows)  # so that decoding happens in the pool too
                 continue
             try:

@@ -44,18 +44,18 @@ class TimeGrid:
         ramp = np.arange(1, self.window_frames + 1, dtype=np.float64)
         return np.minimum(ramp, ramp[::-1])[:, None]
 
-    def frame_count(self, duration: float) -> int:
+    def count_frames(self, duration: float) -> int:
         """Return the number of output frames of a recording."""
         sample_count = round(duration * self.sample_rate)
         count = max(1, round(sample_count / self.frame_samples))
         return min(count, self.window_frames) if sample_count <= self.window_samples else count
 
-    def boundaries(self, duration: float) -> NDArray[np.float64]:
+    def get_boundaries(self, duration: float) -> NDArray[np.float64]:
         """Return the frame edges [frames + 1], rounded so that they round-trip through text."""
-        edges = np.arange(self.frame_count(duration) + 1) * self.frame_seconds
+        edges = np.arange(self.count_frames(duration) + 1) * self.frame_seconds
         return np.minimum(edges, duration).round(6)
 
-    def frames_of(self, onset: float, offset: float) -> tuple[int, int]:
+    def get_frame_span(self, onset: float, offset: float) -> tuple[int, int]:
         """Return the (start, stop) range of frames whose centres lie in an event.
 
         An event that contains no frame's centre gets the frame that contains its own.
@@ -66,11 +66,11 @@ class TimeGrid:
         centre_frame = int((onset + offset) / 2 / self.frame_seconds)
         return centre_frame, centre_frame + 1
 
-    def frames_in(self, other: "TimeGrid", duration: float) -> NDArray[np.intp]:
+    def map_frames(self, other: "TimeGrid", duration: float) -> NDArray[np.intp]:
         """Return, for each frame of this grid, the frame of `other` that contains its centre."""
-        centres = (np.arange(self.frame_count(duration)) + 0.5) * self.frame_seconds
+        centres = (np.arange(self.count_frames(duration)) + 0.5) * self.frame_seconds
         frames = (centres / other.frame_seconds).astype(np.intp)
-        return np.minimum(frames, other.frame_count(duration) - 1)
+        return np.minimum(frames, other.count_frames(duration) - 1)
 
     def count_windows(self, frame_count: int) -> int:
         """Return the number of overlapping windows that cover `frame_count` frames."""
@@ -90,9 +90,9 @@ class TimeGrid:
             return index * self.window_hop, (index + 1) * self.window_hop
         return index * last_start // hop_count, (index + 1) * last_start // hop_count
 
-    def window_starts(self, duration: float) -> list[int]:
+    def get_window_starts(self, duration: float) -> list[int]:
         """Return the first frame of each window of a recording."""
-        frame_count = self.frame_count(duration)
+        frame_count = self.count_frames(duration)
         indices = range(self.count_windows(frame_count))
         return [self.get_window_span(index, frame_count)[0] for index in indices]
 
@@ -113,7 +113,7 @@ class TimeGrid:
     def cut(self, blocks: Iterator[Samples], duration: float) -> Iterator[Samples]:
         """Yield the prepared windows of a recording that arrives as mono `blocks` of any size."""
         buffer, buffer_start = np.zeros(0, np.float32), 0
-        for start_frame in self.window_starts(duration):
+        for start_frame in self.get_window_starts(duration):
             start = start_frame * self.frame_samples
             while buffer_start + len(buffer) < start + self.window_samples:
                 block = next(blocks, None)
@@ -127,7 +127,7 @@ class TimeGrid:
         self, windows: Iterable[NDArray[np.float32]], duration: float, column_count: int
     ) -> NDArray[np.float32]:
         """Cross-fade `windows`, each [window_frames, column_count], into [frames, column_count]."""
-        frame_count, cross_fade = self.frame_count(duration), CrossFade(self, column_count)
+        frame_count, cross_fade = self.count_frames(duration), CrossFade(self, column_count)
         stitched = np.zeros((frame_count, column_count), np.float32)
         for index, window in zip(range(self.count_windows(frame_count)), windows, strict=False):
             start, stop = self.get_window_span(index, frame_count)

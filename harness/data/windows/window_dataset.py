@@ -49,11 +49,11 @@ class WindowDataset:
         self.window_indices: list[WindowIndex] = []
         self.recording_windows: list[range] = []
         """The indices of each recording's windows."""
-        frame_counts = [grid.frame_count(duration) for duration in split.durations]
+        frame_counts = [grid.count_frames(duration) for duration in split.durations]
         self.first_frames = np.cumsum([0, *frame_counts])
         for recording_index, duration in enumerate(split.durations):
             first_window = len(self.window_indices)
-            for start in grid.window_starts(duration):
+            for start in grid.get_window_starts(duration):
                 frame_count = min(grid.window_frames, frame_counts[recording_index] - start)
                 self.window_indices.append(WindowIndex(recording_index, start, frame_count))
             self.recording_windows.append(range(first_window, len(self.window_indices)))
@@ -74,7 +74,7 @@ class WindowDataset:
         previous_by_label: dict[str, tuple[float, list[int]]] = {}
         for event in sorted(events):
             onset, offset, label = event.onset, event.offset, event.event_label
-            span = [*self.grid.frames_of(onset, offset), self.columns[label]]
+            span = [*self.grid.get_frame_span(onset, offset), self.columns[label]]
             if min_gap_frames and label in previous_by_label:
                 previous_offset, previous = previous_by_label[label]
                 gap_centre = (previous_offset + onset) / 2 / self.grid.frame_seconds

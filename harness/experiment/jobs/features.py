@@ -30,12 +30,12 @@ class FeaturesJob(Job):
 
     @property
     def windows(self) -> int:
-        return sum(len(self.grid.window_starts(duration)) for duration in self.split.durations)
+        return sum(len(self.grid.get_window_starts(duration)) for duration in self.split.durations)
 
     def get_cache_key_fields(self) -> dict[str, Any]:
         return {
             "audio": self.split.audio_hash,
-            "features": [self.extractor_key, self.registry.fingerprint(self.spec)["source"]],
+            "features": [self.extractor_key, self.registry.get_fingerprint(self.spec)["source"]],
             "grid": asdict(self.grid),
         }
 

@@ -60,8 +60,8 @@ class FinalizeJob(Job):
     def get_cache_key_fields(self) -> dict[str, Any]:
         return {
             "swept": [dict(member.swept) for member in self.members],
-            "ensembler": self.ensembler and self.registry.fingerprint(self.ensembler),
-            "decoder": self.registry.fingerprint(self.decoder),
+            "ensembler": self.ensembler and self.registry.get_fingerprint(self.ensembler),
+            "decoder": self.registry.get_fingerprint(self.decoder),
             "data": hash_split(self.select),
             "about": dict(self.metadata),
         }

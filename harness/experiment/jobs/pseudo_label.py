@@ -66,7 +66,7 @@ class PseudoLabelJob(Job):
         if self.mask_by_tags and recording.tags is not None:
             annotated = teacher.classes if recording.annotated is None else recording.annotated
             targets[:, [c in annotated and c not in recording.tags for c in teacher.classes]] = 0
-        return targets[self.grid.frames_in(teacher.grid, recording.audio.duration)]
+        return targets[self.grid.map_frames(teacher.grid, recording.audio.duration)]
 
     def read(self, context: JobContext, split: str, class_count: int) -> NDArray[np.float16]:
         """Memory-map the targets of `split`, with shape [frames, class_count]."""

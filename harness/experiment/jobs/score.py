@@ -35,7 +35,7 @@ class ScoreJob(Job):
         return [self.model, *self.caches]
 
     def get_cache_key_fields(self) -> dict[str, Any]:
-        metrics = {key: self.registry.fingerprint(spec) for key, spec in self.metrics.items()}
+        metrics = {key: self.registry.get_fingerprint(spec) for key, spec in self.metrics.items()}
         return {
             "data": hash_split(self.split),
             "metrics": metrics,
