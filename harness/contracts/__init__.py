@@ -12,8 +12,9 @@ A factory may define `scale_defaults`, `{scale: {option: value}}`, for other def
 from harness.contracts.augmentations import Augmentation
 from harness.contracts.batch import Batch
 from harness.contracts.configurators import Configurator, Override
+from harness.contracts.encoders import Encoder, ModelFile
 from harness.contracts.ensemblers import Ensembler, Member
-from harness.contracts.features import Domain, Features
+from harness.contracts.features import Domain, Features, StandardizedFeatures
 from harness.contracts.losses import Loss, masked_mean
 from harness.contracts.models import Dimensions, Model, Prediction
 from harness.contracts.optimisers import NamedParameters, OptimiserConfig, ParamGroupConfig
@@ -28,17 +29,20 @@ __all__ = [
     "DatasetProfile",
     "Dimensions",
     "Domain",
+    "Encoder",
     "Ensembler",
     "Features",
     "Loss",
     "Member",
     "Model",
+    "ModelFile",
     "NamedParameters",
     "OptimiserConfig",
     "Override",
     "ParamGroupConfig",
     "Prediction",
     "Quantiles",
+    "StandardizedFeatures",
     "Trainer",
     "Training",
     "masked_mean",

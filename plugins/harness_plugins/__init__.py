@@ -17,6 +17,7 @@ def register_features() -> dict[str, str]:
         pcen="pcen:PCEN",
         encoder="encoder:Encoder",
         encoder_input="encoder:EncoderInput",
+        frame_mn10="frame_mn10:FrameMN10Embeddings",
         yamnet="yamnet:YAMNetEmbeddings",
         yamnet_mel="yamnet:YAMNetMel",
     )

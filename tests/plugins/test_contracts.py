@@ -18,7 +18,9 @@ BUILT_IN = [
     for kind in KINDS
     for name, registrations in Registry.discover().registrations[kind].items()
     if registrations[0].package == "sed-harness"
-    and not name.startswith(("encoder", "yamnet", "audioset"))  # it has tests of its own
+    and not name.startswith(
+        ("encoder", "yamnet", "audioset", "frame_mn10", "birdnet", "onnx_encoder")
+    )  # it has tests of its own
 ]
 
 

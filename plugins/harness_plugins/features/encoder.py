@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from harness import Features, HarnessError
+from harness.contracts import StandardizedFeatures
 from harness_plugins.encoders.huggingface import DEFAULT_MODEL, load_encoder
-from harness_plugins.features.statistics import StandardizedFeatures
 
 
 class Encoder(StandardizedFeatures):

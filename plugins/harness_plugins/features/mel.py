@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from harness import HarnessError
+from harness.contracts import StandardizedFeatures
 from harness.layers import runs_fast
-from harness_plugins.features.statistics import StandardizedFeatures
 
 BANDS_PER_PRODUCT = 16
 
@@ -22,6 +22,21 @@ def mel_filters(sample_rate: int, n_fft: int, mels: int, f_min: float, f_max: fl
     rising = (frequency_hz - edges_hz[:-2]) / (edges_hz[1:-1] - edges_hz[:-2])
     falling = (edges_hz[2:] - frequency_hz) / (edges_hz[2:] - edges_hz[1:-1])
     return torch.minimum(rising, falling).clamp(min=0).float()
+
+
+def build_kaldi_filters(
+    sample_rate: int, n_fft: int, mels: int, f_min: float, f_max: float
+) -> Tensor:
+    """Like `mel_filters`, with triangles that are linear in mel, not in Hz."""
+    min_mel, max_mel = _to_mel(torch.tensor([f_min, f_max])).tolist()
+    edges = torch.linspace(min_mel, max_mel, mels + 2)
+    fft_mels = _to_mel(torch.fft.rfftfreq(n_fft, 1 / sample_rate))
+    distances = (fft_mels[:, None] - edges[1:-1]).abs() / (edges[1] - edges[0])
+    return (1 - distances).clamp(min=0)
+
+
+def _to_mel(frequency_hz: Tensor) -> Tensor:
+    return 1127 * (frequency_hz / 700).log1p()
 
 
 def compute_modulus(spectrum: Tensor) -> Tensor:

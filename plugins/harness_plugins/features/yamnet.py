@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from harness import Features
+from harness.contracts import StandardizedFeatures
 from harness_plugins.encoders.yamnet.network import (
     EMBEDDING_BLOCKS,
     MEL_BINS,
@@ -17,8 +18,7 @@ from harness_plugins.encoders.yamnet.network import (
     WIDTHS,
     YAMNet,
 )
-from harness_plugins.features.mel import compute_modulus
-from harness_plugins.features.statistics import StandardizedFeatures
+from harness_plugins.features.mel import build_kaldi_filters, compute_modulus
 
 WINDOW_SAMPLES, FFT_SIZE = 400, 512
 MIN_HZ, MAX_HZ = 125.0, 7500.0
@@ -42,12 +42,8 @@ class YAMNetMel(Features):
 
     def __init__(self) -> None:
         super().__init__()
-        # Unlike those of `log_mel`, these triangles are linear in mel, not in Hz.
-        min_mel, max_mel = _to_mel(torch.tensor([MIN_HZ, MAX_HZ])).tolist()
-        edges = torch.linspace(min_mel, max_mel, MEL_BINS + 2)
-        fft_mels = _to_mel(torch.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE))
-        distances = (fft_mels[:, None] - edges[1:-1]).abs() / (edges[1] - edges[0])
-        self.register_buffer("filters", (1 - distances).clamp(min=0))
+        filters = build_kaldi_filters(SAMPLE_RATE, FFT_SIZE, MEL_BINS, MIN_HZ, MAX_HZ)
+        self.register_buffer("filters", filters)
         self.register_buffer("window", torch.hann_window(WINDOW_SAMPLES))
 
     def extract(self, audio: Tensor) -> Tensor:
@@ -93,7 +89,3 @@ class YAMNetEmbeddings(StandardizedFeatures):
 
     def fit(self, frames: Iterable[Tensor]) -> None:
         self.fit_statistics(map(Tensor.sqrt, frames), MIN_EMBEDDING_STD)
-
-
-def _to_mel(frequency_hz: Tensor) -> Tensor:
-    return 1127 * (frequency_hz / 700).log1p()
