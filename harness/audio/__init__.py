@@ -4,9 +4,16 @@ Nothing here imports torch, and PyAV is imported only for files that need it.
 """
 
 from harness.audio.conditioning import convert_blocks
-from harness.audio.paths import find_audio
+from harness.audio.paths import find_audio, locate_recordings, name_recordings
 from harness.audio.reader import AudioError, Samples
-from harness.audio.recordings import Audio, AudioArray, AudioFile, AudioInfo, inspect_audio
+from harness.audio.recordings import (
+    Audio,
+    AudioArray,
+    AudioFile,
+    AudioInfo,
+    inspect_audio,
+    read_span,
+)
 from harness.tables.file_names import percent_encode_filename
 
 __all__ = [
@@ -19,5 +26,8 @@ __all__ = [
     "convert_blocks",
     "find_audio",
     "inspect_audio",
+    "locate_recordings",
+    "name_recordings",
     "percent_encode_filename",
+    "read_span",
 ]

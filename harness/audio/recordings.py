@@ -75,6 +75,25 @@ class AudioFile:
             yield from convert_blocks(blocks, reader.sample_rate, sample_rate, self.channel, name)
 
 
+def read_span(
+    path: Path, start: float, stop: float, channel: int | None = None, *, mono: bool = True
+) -> tuple[Samples, int]:
+    """Seek to `start`, and return the samples up to `stop` with the file's own sample rate in Hz.
+
+    The times are in seconds, and are clipped to the recording. With `mono`, the result is [frames]:
+    `channel`, counted from 1, or else the mixdown. Otherwise it is [frames, channels].
+    """
+    with open_reader(path) as reader:
+        rate = reader.sample_rate
+        first, last = (min(max(0, round(t * rate)), reader.frame_count) for t in (start, stop))
+        blocks = _read_checked(reader, first, max(first, last))
+        if mono:
+            blocks = convert_blocks(blocks, rate, rate, channel, percent_encode_filename(path))
+        empty = np.zeros(0 if mono else (0, reader.channel_count), np.float32)
+        samples = np.concatenate([empty, *blocks])
+    return samples, rate
+
+
 class AudioArray:
     """Samples in memory: [frames], [frames, channels] or [channels, frames], float or integer.
 
