@@ -17,11 +17,13 @@ from .contracts import ClassProfile as ClassProfile
 from .contracts import Configurator as Configurator
 from .contracts import DatasetProfile as DatasetProfile
 from .contracts import Dimensions as Dimensions
+from .contracts import Encoder as Encoder
 from .contracts import Ensembler as Ensembler
 from .contracts import Features as Features
 from .contracts import Loss as Loss
 from .contracts import Member as Member
 from .contracts import Model as Model
+from .contracts import ModelFile as ModelFile
 from .contracts import NamedParameters as NamedParameters
 from .contracts import OptimiserConfig as OptimiserConfig
 from .contracts import Override as Override

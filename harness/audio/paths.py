@@ -79,7 +79,7 @@ def match_recordings(filenames: Iterable[str], recordings: Mapping[str, Path]) -
 def locate_recordings(
     filenames: Iterable[str], audio: AnyPath | Sequence[AnyPath]
 ) -> dict[str, Path]:
-    """Return the path under `audio` of each of a table's `filenames`, as `match_recordings` does."""
+    """Return the path in `audio` of each of a table's `filenames`. See `match_recordings`."""
     recordings = name_recordings(audio)
     matches = match_recordings(filenames, recordings)
     return {filename: recordings[name] for filename, name in matches.items()}
