@@ -17,6 +17,7 @@ def compare(
     metrics: scoring_options.Metrics = None,
     classes: scoring_options.Classes = None,
     label_column: scoring_options.LabelColumn = None,
+    ignore_columns: scoring_options.IgnoreColumns = None,
     keep_overlaps: scoring_options.KeepOverlaps = False,
     per_class: scoring_options.PerClass = False,
     counts: scoring_options.ShowCounts = False,

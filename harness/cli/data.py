@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import harness
-from harness.cli import options
+from harness.cli import options, scoring_options
 from harness.errors import HarnessError
 
 if TYPE_CHECKING:
@@ -39,6 +39,13 @@ def init(
         list[str] | None,
         typer.Option(metavar="FILE", help="An audio or label file to leave out. Repeatable."),
     ] = None,
+    ignore_columns: scoring_options.IgnoreColumns = None,
+    class_directories: Annotated[
+        bool, typer.Option("--class-directories", help="Each subdirectory holds one class.")
+    ] = False,
+    unlabeled: Annotated[
+        bool, typer.Option("--unlabeled", help="The audio has no labels.")
+    ] = False,
 ) -> None:
     """Write the data set file of a directory of recordings."""
     out, roles = harness.init_dataset(**options.get_arguments(locals()))

@@ -48,6 +48,7 @@ def score(
     metrics: scoring_options.Metrics = None,
     classes: scoring_options.Classes = None,
     label_column: scoring_options.LabelColumn = None,
+    ignore_columns: scoring_options.IgnoreColumns = None,
     keep_overlaps: scoring_options.KeepOverlaps = False,
     per_class: scoring_options.PerClass = False,
     counts: scoring_options.ShowCounts = False,

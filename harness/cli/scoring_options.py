@@ -14,6 +14,12 @@ TruthPath = Annotated[
 LabelColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of --truth that has the classes.")
 ]
+IgnoreColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore-column", metavar="NAME", help="A column of the labels to ignore. Repeatable."
+    ),
+]
 Durations = Annotated[
     Path | None, typer.Option(metavar="TSV", help="Each clip's duration. PSDS needs it.")
 ]

@@ -33,6 +33,9 @@ def init_dataset(
     site_pattern: str | None = None,
     label_column: str | None = None,
     exclude: Sequence[str] = (),
+    ignore_columns: Sequence[str] = (),
+    class_directories: bool = False,
+    unlabeled: bool = False,
 ) -> tuple[Path, str]:
     """Write the data set file of `directory`. Return its path, and a summary of each file's role.
 
@@ -41,8 +44,17 @@ def init_dataset(
     out = Path(out) if out else Path(directory, loading.DATASET_FILENAME)
     if out.exists():
         raise HarnessError(f"{out} exists already. Edit it, remove it, or choose another --out.")
+    if class_directories and unlabeled:
+        raise HarnessError("Give either --class-directories or --unlabeled, not both.")
     base = out.resolve().parent
-    discovery = DatasetDiscovery(Path(directory).resolve(), base, label_column, exclude)
+    discovery = DatasetDiscovery(
+        Path(directory).resolve(),
+        base,
+        label_column,
+        exclude,
+        ignore_columns,
+        "classes" if class_directories else "unlabeled" if unlabeled else None,
+    )
     config = discovery.config | ({"site_pattern": site_pattern} if site_pattern else {})
     text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=False)
     base.mkdir(parents=True, exist_ok=True)

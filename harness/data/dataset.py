@@ -1,13 +1,15 @@
 """A data set after it is read and checked: splits of recordings with their labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harness.audio import AudioFile
 from harness.scoring import Events, Truth
+from harness.scoring.ground_truth import UNKNOWN_MARGIN_SECONDS
 from harness.storage.hashing import hash_json
 from harness.tables import ALL_CLASSES, Event
+from harness.tables.label_types import find_unreviewed
 
 TRAINING_SPLITS = ("strong", "weak", "unlabeled")
 
@@ -32,13 +34,23 @@ class Recording:
     """Whether a split by time made this span, so that it is a group of its own."""
     unmerged_events: tuple[Event, ...] = ()
     """The events before overlapping ones were merged, or () if none were."""
+    rejected: tuple[Event, ...] | None = None
+    """If only single detections were reviewed, those that are confirmed background."""
+    cluster: str | None = None
+    """A name that the files which share audio have in common."""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The start and the end in the file, in seconds."""
+        return self.audio.start, self.audio.start + self.audio.duration
 
     @property
     def group(self) -> str:
         """The unit that is held out, assigned to a fold and resampled as a whole."""
         if self.site is not None:
             return self.site
-        return self.content_hash + (_format_span(self.audio) if self.is_time_block else "")
+        span = _format_span(self.audio) if self.is_time_block else ""
+        return self.cluster or self.content_hash + span
 
     @property
     def labels(self) -> list[str]:
@@ -55,7 +67,27 @@ class Recording:
             events=self.events and _crop_events(self.events, start, end),
             unknown=_crop_events(self.unknown, start, end),
             unmerged_events=_crop_events(self.unmerged_events, start, end),
+            rejected=self.rejected and _crop_events(self.rejected, start, end),
         )
+
+    def list_unscored(self) -> Sequence[Event]:
+        """Return `unknown`, but such that the margin that scoring adds covers nothing reviewed."""
+        if self.rejected is None:
+            return self.unknown
+        reviewed = [*(self.events or ()), *self.rejected]
+        return find_unreviewed(
+            reviewed, self.audio.duration, UNKNOWN_MARGIN_SECONDS, self.annotated or ()
+        )
+
+
+def merge_spans(spans: Iterable[Sequence[float]]) -> tuple[tuple[float, float], ...]:
+    """Return the union of (start, end) `spans` in seconds, sorted. Spans that touch are joined."""
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted(map(tuple, spans)):
+        if merged and start <= merged[-1][1] + 1e-6:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return tuple(merged)
 
 
 def serialize_events(events: Sequence[Event] | None) -> list[list[float | str]] | None:
@@ -143,7 +175,9 @@ class Split:
         events = Events.from_clips(events_by_clip, classes)
         durations = {r.name: r.audio.duration for r in self}
         scored_classes = {ALL_CLASSES, *classes}
-        unknown = {r.name: [e for e in r.unknown if e.event_label in scored_classes] for r in self}
+        unknown = {
+            r.name: [e for e in r.list_unscored() if e.event_label in scored_classes] for r in self
+        }
         return Truth(events, durations, groups, annotated or None, Events.from_clips(unknown))
 
 

@@ -49,7 +49,14 @@ class SourceConfig(StrictModel):
     time_unit: Annotated[str, AfterValidator(_check_time_unit)] | None = None
     annotated_classes: list[str] | None = None
     annotated_spans: str | None = None
+    rows: dict[str, list[str]] = {}
+    ignore_columns: list[str] = []
+    site: str | None = None
     site_column: str | None = None
+    metadata: str | None = None
+    split: list[str] | None = None
+    directories: list[str] = ["."]
+    skip_directories: list[str] = []
     channel: Annotated[int, Field(ge=1)] | None = None
     """The audio channel to read, counted from 1. None mixes all channels down."""
 
@@ -89,9 +96,15 @@ class DatasetConfig(StrictModel):
 
     def get_label_options(self, source: SourceConfig) -> LabelOptions:
         """Return how to read the labels of `source`. `rename` and `classes` make a label known."""
-        columns = {"label": source.label_column} if source.label_column else {}
+        named = {"label": source.label_column, "site": source.site_column}
+        columns = {role: name for role, name in named.items() if name} | source.columns
         known_keys = set(map(get_spelling_key, [*self.rename, *(self.classes or ())]))
         unknown = [name for name in self.unknown_labels if get_spelling_key(name) not in known_keys]
         return LabelOptions(
-            columns | source.columns, source.time_unit, unknown, channel=source.channel
+            columns,
+            source.time_unit,
+            unknown,
+            channel=source.channel,
+            rows=source.rows,
+            ignore_columns=source.ignore_columns,
         )

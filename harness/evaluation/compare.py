@@ -51,6 +51,7 @@ def compare(
     metrics: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
     keep_overlaps: bool = False,
     counts: bool = False,
     resamples: int = 1000,
@@ -78,7 +79,9 @@ def compare(
         logger.warning(caveat)
     reader = None
     if truth:
-        reader = TruthFiles(truth, durations, group_by, classes, label_column).read()
+        reader = TruthFiles(
+            truth, durations, group_by, classes, label_column, ignore_columns
+        ).read()
 
     comparisons = []
     for first, second in pairs:

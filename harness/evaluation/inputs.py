@@ -9,10 +9,14 @@ from harness import scoring, tables
 from harness.errors import HarnessError, format_truncated_list
 from harness.inference.operating_points import Threshold, expand_threshold
 from harness.scoring import Events, FrameScores, Output, Truth
+from harness.scoring.alignment import UNIT_ERROR_RATIO
 from harness.scoring.files.output_files import detect_output_kind
+from harness.scoring.ground_truth import UNKNOWN_MARGIN_SECONDS
 from harness.scoring.statistics.comparison import System
 from harness.storage.files import AnyPath
+from harness.tables.label_types import find_unreviewed
 from harness.tables.names import get_spelling_key
+from harness.tables.parsing.limits import MAX_SECONDS
 
 _MIN_GROUP_COUNT = 10
 
@@ -21,18 +25,20 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TruthFiles:
-    """The values of `--truth`, `--durations`, `--group-by`, `--class` and `--label-column`."""
+    """The values of `--truth`, and of the options that say how to read it."""
 
     path: AnyPath
     durations: AnyPath | None = None
     group_by: str | None = None
     classes: Sequence[str] | None = None
     label_column: str | None = None
+    ignore_columns: Sequence[str] = ()
 
     def read(self, known_clips: Sequence[str] = ()) -> "OutputReader":
         """Read the labels. `known_clips` helps to name the clip of a file without clip names."""
         seconds = None if self.durations is None else tables.read_durations(self.durations)
-        options = tables.LabelOptions({"label": self.label_column} if self.label_column else {})
+        columns = {"label": self.label_column} if self.label_column else {}
+        options = tables.LabelOptions(columns, ignore_columns=self.ignore_columns)
         labels = tables.read_labels(self.path, options, known_clips or list(seconds or ()))
         groups = self._read_groups()
         if labels.events is None:
@@ -41,6 +47,8 @@ class TruthFiles:
         else:
             truth = Truth(labels.events, seconds, groups, labels.annotated, labels.unknown)
             labels.events.check_onsets(truth.seconds)
+            _check_duration_unit(truth)
+            truth = _mask_unreviewed(truth, labels)
         if not len(truth.events):
             raise HarnessError(f"{self.path} has no events, so there is nothing to score against.")
 
@@ -128,6 +136,32 @@ def align_system(system: System, keep_overlaps: bool, threshold: Threshold | Non
             output = Output(output.scores, thresholds, output.given_events, output.given_points)
         aligned.append(scoring.align_output(truth, output))
     return aligned
+
+
+def _check_duration_unit(truth: Truth) -> None:
+    """Reject durations beside which every event lies in the first 1/500 of its clip."""
+    events = truth.events
+    is_early = events.offset * UNIT_ERROR_RATIO < truth.seconds[events.clip]
+    if truth.durations and len(events) > 1 and is_early.all():
+        raise HarnessError(
+            f"The durations are up to {truth.seconds.max():g}, but no label ends after "
+            f"{events.offset.max():g}. Both must be in seconds. If the durations are in "
+            "milliseconds, name their column `duration (ms)`."
+        )
+
+
+def _mask_unreviewed(truth: Truth, labels: tables.Labels) -> Truth:
+    """Return `truth` with only the rows that have a verdict, in the clips that were reviewed."""
+    if labels.rejected is None:
+        return truth
+    unknown, annotated = labels.unknown.group_by_clip(), dict(truth.annotated)
+    for clip, rows in labels.group_reviewed().items():
+        annotated[clip] = tuple({row.event_label for row in rows})
+        unknown[clip] = find_unreviewed(rows, MAX_SECONDS - 1, UNKNOWN_MARGIN_SECONDS)
+    classes = list(dict.fromkeys([*truth.classes, *labels.rejected.classes]))
+    return truth.with_classes(classes).replace(
+        annotated=annotated, unknown=Events.from_clips(unknown)
+    )
 
 
 def _list_label_warnings(truth: Truth) -> list[str]:

@@ -66,6 +66,7 @@ def score(
     metrics: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
     keep_overlaps: bool = False,
     counts: bool = False,
     intervals: bool = False,
@@ -96,7 +97,7 @@ def score(
         )
     truth_files = None
     if truth:
-        truth_files = TruthFiles(truth, durations, group_by, classes, label_column)
+        truth_files = TruthFiles(truth, durations, group_by, classes, label_column, ignore_columns)
     if run:
         reject_options("with a run; name one of its models", data=data)
         for caveat in run.caveats:

@@ -25,7 +25,7 @@ from harness.tables.names import find_classes, find_clips, get_spelling_key
 _MAX_UNCOVERED_SECONDS = 0.5
 _MAX_UNCOVERED_FRACTION = 0.1
 """Framing loses a little audio. The smaller of these limits, or one frame, may be unscored."""
-_UNIT_ERROR_RATIO = 500
+UNIT_ERROR_RATIO = 500
 
 
 def align_output(truth: Truth, output: Output) -> tuple[Truth, Output]:
@@ -165,7 +165,7 @@ def _check_coverage(truth: Truth, boundaries: Sequence[np.ndarray]) -> None:
     else:
         required_ends = truth.seconds
         shorter, longer = sorted((required_ends.sum(), ends.sum()))
-        if 0 < shorter * _UNIT_ERROR_RATIO < longer:
+        if 0 < shorter * UNIT_ERROR_RATIO < longer:
             raise HarnessError(
                 f"The durations add up to {required_ends.sum():g}, but the scores cover "
                 f"{ends.sum():g}. Both must be in seconds: is one in milliseconds?"

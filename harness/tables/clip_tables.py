@@ -1,12 +1,14 @@
 """Tables about clips that are not labels: durations, sites and annotated spans."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from harness.tables.events import Events
+from harness.tables.label_types import LabelOptions, Labels
 from harness.tables.parsing import limits
 from harness.tables.parsing.columns import Columns
 from harness.tables.parsing.delimited import (
@@ -17,7 +19,7 @@ from harness.tables.parsing.delimited import (
     split_rows,
 )
 from harness.tables.parsing.workbooks import read_sheets
-from harness.tables.table_rows import parse_times
+from harness.tables.table_rows import parse_times, read_attributes
 
 _Value = TypeVar("_Value")
 
@@ -68,6 +70,15 @@ def read_groups(
     table, columns = read_table(path, ["filename", "group"], configured)
     groups = table.get_names(columns.get("group"), required=True)
     return _index_by_clip(table, columns, column, groups)
+
+
+def read_metadata(path: AnyPath, options: LabelOptions) -> Labels:
+    """Read a table of clips for its `attributes`."""
+    table, columns = read_table(path, ["filename"], options.columns)
+    columns = replace(columns, ignored=options.ignore_columns)
+    clips = table.get_names(columns.get("filename"), required=True)
+    attributes = read_attributes(table, columns, clips)
+    return Labels("metadata", tags=dict.fromkeys(clips, ()), attributes=attributes)
 
 
 def has_column(path: AnyPath, column: str) -> bool:

@@ -1,22 +1,18 @@
-"""What a label file's path says: which recording it belongs to, and whether a model wrote it."""
+"""What a label file's path says about the recording that it belongs to."""
 
 import re
 from collections import deque
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from harness.errors import format_truncated_list
-from harness.storage.provenance import is_recorded_output
 from harness.tables.label_types import OWN_CLIP, Labels
 from harness.tables.names import get_clip_key, has_audio_suffix
 from harness.tables.parsing.workbooks import UNSUPPORTED_WORKBOOK_SUFFIXES, WORKBOOK_SUFFIXES
 
 TABLE_SUFFIXES = (".tsv", ".csv", *WORKBOOK_SUFFIXES, *UNSUPPORTED_WORKBOOK_SUFFIXES)
 DETECTIONS = ".detections"
-"""The marker in the name of a file that a model writes. Such a file is never read as labels."""
+"""The marker in the name of a file that a model writes for one recording."""
 
 _UNDECODABLE_BYTE = re.compile("[\udc80-\udcff]")
-_MODEL_OUTPUT = re.compile(r"(^|[._ -])(detections|predictions)[._ -]|\.birdnet\.|^birdnet_", re.I)
 _LABEL_WORDS = (
     "labels?|annotations?|annot|selections?|tables?|tracks?|events?|tags?|raven|audacity|textgrids?"
     "|ground[_ -]?truth|truth|gt|reference|manual|checked|detections|predictions"
@@ -64,17 +60,6 @@ def percent_encode_filename(name: object) -> str:
 def get_relative_name(path: Path, directory: Path) -> str:
     """Return `path` relative to `directory`, as text that can be encoded in UTF-8."""
     return percent_encode_filename(path.relative_to(directory).as_posix())
-
-
-def describe_model_outputs(directory: Path, paths: Iterable[Path]) -> str:
-    """Return the note that `paths` in `directory` were skipped as a model's output."""
-    names = format_truncated_list(sorted(path.relative_to(directory) for path in paths), 3)
-    return f"{directory}: a model's output, so not read as labels: {names}."
-
-
-def is_model_output_file(path: Path) -> bool:
-    """Return whether `path` is named like a model's output, or `harness predict` wrote it."""
-    return _MODEL_OUTPUT.search(path.name) is not None or is_recorded_output(path)
 
 
 def list_clip_names(label_path: str, any_ending: bool = False) -> list[str]:

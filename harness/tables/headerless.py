@@ -38,7 +38,7 @@ def parse_headerless(path: Path, text: str) -> Table | None:
     first_row, delimiter, onset_index = layout
     table = Table(path, _LAYOUTS[onset_index], [], [], delimiter)
     width = len(table.names)
-    bounds_by_row = {}
+    bounds_by_row, confidences = {}, []
     for line_number, line in enumerate(lines[first_row:], first_row + 1):
         bounds = _FREQUENCY_LINE.match(line)
         if bounds:
@@ -60,6 +60,10 @@ def parse_headerless(path: Path, text: str) -> Table | None:
             raise HarnessError(f"{path}, line {line_number}: a quotation mark is unpaired.")
         table.rows.append([*cells[: width - 1], label])
         table.lines.append(line_number)
+        confidences.append([cell[11:] for cell in extra_cells if cell.startswith("confidence=")])
+    if any(confidences):
+        rows = [[*row, "".join(cells)] for row, cells in zip(table.rows, confidences, strict=True)]
+        table = replace(table, names=(*table.names, "confidence"), rows=rows)
     if not bounds_by_row:
         return table
     rows = [row + bounds_by_row.get(index, ["", ""]) for index, row in enumerate(table.rows)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.errors import HarnessError, format_truncated_list
 from harness.tables.label_tables import LabelTable
-from harness.tables.names import get_spelling_key
+from harness.tables.names import get_spelling_key, has_audio_suffix
 from harness.tables.parsing.delimited import UnknownFormatError
 from harness.tables.parsing.numbers import is_number
 
@@ -62,7 +62,11 @@ def _list_other_candidates(label_table: LabelTable) -> list[str]:
     """Return the columns that could hold labels in a table without a usual label column."""
     if label_table.columns.has("label") or label_table.class_columns:
         return []
-    unassigned = label_table.columns.list_unassigned()
+    unassigned = [
+        index
+        for index in label_table.columns.list_unassigned()
+        if not any(map(has_audio_suffix, label_table.table.get_cells(index)))
+    ]
     text_columns = [
         index
         for index in unassigned

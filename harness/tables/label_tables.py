@@ -18,6 +18,8 @@ from harness.tables.parsing.delimited import (
     Table,
     UnknownFormatError,
     find_header,
+    iterate_headers,
+    read_text_prefix,
     split_rows,
 )
 from harness.tables.parsing.numbers import is_time
@@ -81,10 +83,18 @@ def find_label_table(path: Path, text: str, options: LabelOptions) -> LabelTable
         return _wrap_headerless(headerless)
     if "label" not in options.columns and holds_frame_scores(header):
         raise FrameScoresError(f"{path} holds frame scores, not events or tags.")
-    label_table = LabelTable(split_rows(path, header), Columns(header.names, options.columns, path))
+    columns = Columns(header.names, options.columns, path, [*options.ignore_columns, *options.rows])
+    label_table = LabelTable(split_rows(path, header), columns)
     if not label_table.has_times:
         _check_tag_table(label_table)
     return label_table
+
+
+def has_event_rows(path: Path) -> bool:
+    """Return whether the file at `path` starts like a list of events, whatever its encoding."""
+    text = read_text_prefix(path)
+    headers = (Columns(header.names, {}) for header in iterate_headers(text))
+    return starts_with_times(text) or any(h.has("onset") and h.has("offset") for h in headers)
 
 
 def _wrap_headerless(table: Table) -> LabelTable:

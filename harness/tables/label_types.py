@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from harness.errors import format_truncated_list
-from harness.tables.events import Events
+from harness.tables.events import Event, Events
 from harness.tables.names import get_spelling_key
 from harness.tables.parsing import limits
 
@@ -25,8 +25,8 @@ class LabelOptions:
     """How to read label files whose columns, units or labels are not the usual ones."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Column names by role: `filename`, `onset`, `offset`, `duration`, `file_offset`, `label` or
-    `confidence`. For a TextGrid, `label` names the tier."""
+    """Column names by role, such as `onset`, `label` or `verdict`. `label` also names a TextGrid's
+    tier, or Label Studio's `labels` or `choices`."""
     time_unit: str | None = None
     """The unit of a table's times: `s`, `ms`, `min`, `h`, or a rate such as `32000 Hz`."""
     unknown_labels: Sequence[str] = UNKNOWN_LABELS
@@ -35,6 +35,17 @@ class LabelOptions:
     """Reject an event without a label, instead of returning it as an unknown stretch."""
     channel: int | None = None
     """The audio channel in use, counted from 1. Raven's selections in others become unknown."""
+    rows: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By column name, the values of the only rows to read."""
+    ignore_columns: Sequence[str] = ()
+    """Columns that do not say which rows count, although they look like it."""
+
+
+class Attribute(NamedTuple):
+    """The name of a column that describes clips, and the values in each clip's rows."""
+
+    column: str
+    values: Mapping[str, set[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +63,16 @@ class Labels:
     annotated: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The only annotated classes of the clips whose table has a column for each class."""
     is_model_output: bool = False
-    """True if the file's name, format or confidence column shows that a model wrote it."""
+    """True if a model wrote the file, and nobody has added verdicts."""
     names_clips: bool = True
     """False if the clip name was derived from the label file's own name."""
     notes: tuple[str, ...] = ()
     """Sentences for the user about what was skipped."""
+    rejected: Events | None = None
+    """The rows with the verdict `no`, if the table has verdicts. Only these and `events` are then
+    known; the rest of the audio is unreviewed."""
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    """The columns with the roles `site` and `split`."""
 
     @property
     def clips(self) -> tuple[str, ...]:
@@ -73,13 +89,26 @@ class Labels:
     def rename_clips(self, names: Mapping[str, str]) -> Self:
         """Return the labels of the clips that are keys of `names`, under the names they map to."""
         annotated = {names[clip]: self.annotated[clip] for clip in names if clip in self.annotated}
+        attributes = {
+            role: Attribute(column, {names[clip]: values[clip] for clip in names if clip in values})
+            for role, (column, values) in self.attributes.items()
+        }
+        renamed = replace(self, annotated=annotated, attributes=attributes)
         if self.events is not None:
             events, unknown = self.events.rename_clips(names), self.unknown.rename_clips(names)
-            return replace(self, events=events, unknown=unknown, annotated=annotated)
+            rejected = None if self.rejected is None else self.rejected.rename_clips(names)
+            return replace(renamed, events=events, unknown=unknown, rejected=rejected)
         tags: dict[str, tuple[str, ...]] = {}
         for clip, name in names.items():
             tags[name] = tuple(dict.fromkeys(tags.get(name, ()) + (self.tags or {}).get(clip, ())))
-        return replace(self, tags=tags, annotated=annotated)
+        return replace(renamed, tags=tags)
+
+    def group_reviewed(self) -> dict[str, list[Event]]:
+        """Return the accepted and the rejected rows of each clip that has a column of verdicts."""
+        if self.events is None or self.rejected is None:
+            return {}
+        rows = Events.concatenate([self.events, self.rejected]).group_by_clip()
+        return {clip: rows[clip] for clip in self.rejected.clips}
 
     @classmethod
     def from_tags(
@@ -120,3 +149,20 @@ def describe_unknown(unknown: Events, reason: str) -> str:
     else:
         location = f"line {format_truncated_list(np.unique(unknown.line).tolist())}"
     return f"{unknown.source}, {location}: {reason}, so left out of every loss and score."
+
+
+def find_unreviewed(
+    reviewed: Sequence[Event], duration: float, margin: float = 0, classes: Sequence[str] = ()
+) -> list[Event]:
+    """Return, for `classes` and those of `reviewed`, the rest of a clip of `duration` seconds.
+
+    The spans stay `margin` seconds away from the `reviewed` ones.
+    """
+    spans, ends = [], dict.fromkeys([*classes, *(event.event_label for event in reviewed)], -margin)
+    clip_ends = [Event(duration + margin, duration + margin, label) for label in ends]
+    for onset, offset, label in [*sorted(reviewed), *clip_ends]:
+        if onset - ends[label] > margin:
+            start = min(ends[label] + margin, (ends[label] + onset) / 2)
+            spans.append(Event(max(start, 0), max(onset - margin, start, 0), label))
+        ends[label] = max(ends[label], offset)
+    return spans

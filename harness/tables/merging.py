@@ -1,13 +1,14 @@
 """Combines the labels of several files or sheets."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.tables.events import Events
-from harness.tables.label_types import Labels
+from harness.tables.label_types import Attribute, Labels
 
 _RAVEN_TABLE_NUMBER = re.compile(r"\.table\.\d+\.", re.IGNORECASE)
 
@@ -51,6 +52,17 @@ def _get_contents(labels: Labels) -> object:
     ]
 
 
+def merge_attributes(parts: Iterable[Labels]) -> dict[str, Attribute]:
+    """Return the `attributes` of all `parts`. For a clip in several, the last one's count."""
+    values: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    attributes = {}
+    for part in parts:
+        for role, attribute in part.attributes.items():
+            values[role].update(attribute.values)
+            attributes[role] = Attribute(attribute.column, values[role])
+    return attributes
+
+
 def merge_labels(source: Path, parts: Mapping[Path, Labels]) -> Labels:
     """Return the labels of one or more `parts` as one. `source` names it in error messages."""
     if len(parts) == 1:
@@ -59,6 +71,7 @@ def merge_labels(source: Path, parts: Mapping[Path, Labels]) -> Labels:
     merged = Labels(
         " and ".join(dict.fromkeys(part.format_name for part in distinct)),
         annotated={clip: classes for part in distinct for clip, classes in part.annotated.items()},
+        attributes=merge_attributes(distinct),
         is_model_output=any(part.is_model_output for part in distinct),
         names_clips=all(part.names_clips for part in distinct),
         notes=tuple(note for part in distinct for note in part.notes),
@@ -67,5 +80,7 @@ def merge_labels(source: Path, parts: Mapping[Path, Labels]) -> Labels:
     if not events:
         tags = {clip: tags for part in distinct for clip, tags in (part.tags or {}).items()}
         return replace(merged, tags=tags)
+    rejected = [part.rejected for part in distinct if part.rejected is not None]
+    merged = replace(merged, rejected=Events.concatenate(rejected) if rejected else None)
     unknown = Events.concatenate([part.unknown for part in distinct], str(source))
     return replace(merged, events=Events.concatenate(events, str(source)), unknown=unknown)

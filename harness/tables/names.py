@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -18,6 +18,9 @@ _AUDIO_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _SEPARATORS = re.compile(r"[\s_-]")
+_LIST_LITERAL = re.compile(r"\[(['\"].*['\"])?\]")
+_LIST_ITEM = re.compile(r"""(['"])(.*?)\1(?=,|$)""")
+_SYNONYM_LIST = re.compile(r"[A-Z][^,]*(, [a-z][^,]*)+")
 
 
 def normalize_unicode(name: str) -> str:
@@ -34,6 +37,35 @@ def get_spelling_key(name: str) -> str:
 def has_audio_suffix(name: str) -> bool:
     """Return whether `name` ends in the extension of an audio or video format."""
     return _AUDIO_SUFFIX.search(name) is not None
+
+
+def split_tags(cells: Iterable[str]) -> dict[str, list[str]]:
+    """Return the tags in each of `cells`, which `;` or `|` separate, or else commas.
+
+    AudioSet's form, `Baby cry, infant cry`, is one tag unless a part is also a tag elsewhere.
+    """
+    tags = {}
+    for cell in set(cells):
+        if _LIST_LITERAL.fullmatch(cell):  # a list as pandas writes it
+            names = [name for _, name in _LIST_ITEM.findall(cell[1:-1])]
+        elif ";" in cell or "|" in cell:
+            names = re.split("[;|]", cell)
+        else:
+            names = re.split(",(?! [a-z])" if cell[:1].isupper() else ",", cell)
+        tags[cell] = list(filter(None, map(str.strip, names)))
+    keys = {get_spelling_key(name) for names in tags.values() for name in names}
+
+    def split_synonyms(name: str) -> list[str]:
+        parts = [part.strip() for part in name.split(",") if part.strip()]
+        is_one_tag = _SYNONYM_LIST.fullmatch(name) and keys.isdisjoint(map(get_spelling_key, parts))
+        return [name] if is_one_tag else parts
+
+    return {cell: [p for name in tags[cell] for p in split_synonyms(name)] for cell in tags}
+
+
+def _get_upload_key(name: str) -> str:
+    """Return the key of the file name that a web upload, such as Label Studio's, makes of it."""
+    return re.sub(r"[^-\w.]", "", get_clip_key(name).rpartition("/")[2].replace(" ", "_"))
 
 
 def normalize_path(name: str) -> str:
@@ -91,6 +123,13 @@ class ClipIndex:
                     indices[rank + 2, trailing_path].append(index)
         return dict(indices)
 
+    @cached_property
+    def _indices_by_upload_key(self) -> dict[str, list[int]]:
+        indices = defaultdict(list)
+        for index, clip in enumerate(self.clips):
+            indices[_get_upload_key(clip)].append(index)
+        return dict(indices)
+
     def match(self, name: str) -> ClipMatch:
         """Return the clips that `name` may mean: none, one, or several if it is ambiguous."""
         if name in self._exact:
@@ -104,7 +143,10 @@ class ClipIndex:
                 if (rank, key) in self._indices_by_key:
                     prefix = keys[rank - 1][: -len(key) - 1]
                     return ClipMatch(self._indices_by_key[rank, key], rank + 4, prefix)
-        return ClipMatch([], 0)
+        indices = self._indices_by_upload_key.get(_get_upload_key(name), [])
+        # One of the two names must be the upload's, which has no directory.
+        keys_by_index = {index: (keys[1], get_clip_key(self.clips[index])) for index in indices}
+        return ClipMatch([i for i in indices if _get_upload_key(name) in keys_by_index[i]], 7)
 
 
 def find_clips(names: Sequence[str], known: Sequence[str]) -> NDArray[np.intp]:

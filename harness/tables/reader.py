@@ -10,18 +10,23 @@ from harness.tables.class_directories import read_class_directories
 from harness.tables.events import Events
 from harness.tables.file_names import (
     TABLE_SUFFIXES,
-    describe_model_outputs,
     get_relative_name,
-    is_model_output_file,
     is_per_recording,
     list_clip_names,
     list_files,
     qualify_clip,
 )
-from harness.tables.label_files import LabelFiles, list_label_files, read_label_files
+from harness.tables.label_files import (
+    LabelFiles,
+    holds_only_metadata,
+    is_document,
+    list_label_files,
+    read_label_files,
+)
+from harness.tables.label_tables import FrameScoresError
 from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels
 from harness.tables.merging import merge_labels
-from harness.tables.names import find_clips, has_audio_suffix
+from harness.tables.names import ClipIndex, find_clips, has_audio_suffix
 from harness.tables.parsing.delimited import AnyPath
 from harness.tables.recording_index import RecordingIndex
 
@@ -41,12 +46,8 @@ def read_labels(
     if not path.is_dir():
         return _read_file(path, options, clips)
     files = read_label_files(list_label_files(path), options)
-    audio_names = _list_audio_names(path)
-    if files.labels:
-        labels = _merge_directory(path, files, clips, audio_names)
-    else:
-        labels = _read_class_directories(path, files, audio_names)
-    notes = [describe_model_outputs(path, files.model_outputs)] if files.model_outputs else []
+    labels = _merge_directory(path, files, clips)
+    notes = files.describe_model_outputs(path)
     if not labels.clips:
         raise HarnessError(" ".join([f"{path} holds no label files.", *notes]))
     return replace(labels, notes=(*labels.notes, *notes))
@@ -57,19 +58,17 @@ def read_detections(
 ) -> Labels:
     """Read a system's output from a file or a directory, with the parameters of `read_labels`.
 
-    If a directory has files that a model wrote, only those are read. `unknown`
+    In a directory, a model's output replaces any other file of its recording. `unknown`
     is an ordinary class here, and an event without a label is an error.
     """
     path, options = Path(path), replace(options, unknown_labels=(), require_labels=True)
     if not path.is_dir():
         return _read_file(path, options, clips)
-    paths = list_label_files(path)
-    paths = list(filter(is_model_output_file, paths)) or paths
-    files = read_label_files(paths, options, skip_model_outputs=False)
+    files = read_label_files(list_label_files(path), options, skip_model_outputs=False)
     if not files.labels:
-        files.check_failures(path, RecordingIndex(path, clips), ())
+        files.check_failures(path, RecordingIndex(path, clips))
         raise HarnessError(f"{path} holds no files of detections.")
-    return _merge_directory(path, files, clips, _list_audio_names(path))
+    return _merge_directory(path, files, clips)
 
 
 def read_events(path: AnyPath) -> Events:
@@ -98,51 +97,38 @@ def _read_file(path: Path, options: LabelOptions, clips: Sequence[str]) -> Label
     return _name_own_clip(labels, path.name, RecordingIndex(path.parent, clips))
 
 
-def _list_audio_names(directory: Path) -> list[str]:
-    paths = (path for path in list_files(directory) if has_audio_suffix(path.name))
-    return [get_relative_name(path, directory) for path in paths]
-
-
-def _merge_directory(
-    directory: Path, files: LabelFiles, clips: Sequence[str], audio_names: Sequence[str]
-) -> Labels:
-    """Return the labels of `files` as one. `clips` and `audio_names` are the known recordings."""
-    index = RecordingIndex(directory, _join_names(clips, audio_names))
+def _merge_directory(directory: Path, files: LabelFiles, clips: Sequence[str]) -> Labels:
+    """Return the labels of `files` as one, or else class directories. `clips` are known names."""
+    audio_paths = (path for path in list_files(directory) if has_audio_suffix(path.name))
+    audio_names = [get_relative_name(path, directory) for path in audio_paths]
+    new_names = compress(audio_names, find_clips(audio_names, clips) < 0)
+    index = RecordingIndex(directory, [*clips, *new_names])
+    files.check_failures(directory, index)
+    # The recordings may be unknown, so a file's name does not show that it holds no labels.
+    suffixes = {*TABLE_SUFFIXES, *(path.suffix.lower() for path in files.labels)}
+    for path, error in files.failures.items():
+        is_other_content = is_document(path) or holds_only_metadata(path)
+        is_scores = isinstance(error, FrameScoresError)
+        if path.suffix.lower() in suffixes and not is_other_content and not is_scores:
+            raise HarnessError(f"{error} If it holds no labels, move it out of {directory}.")
     parts = {}
     for path, labels in files.labels.items():
         label_path = get_relative_name(path, directory)
         if is_per_recording(path, labels):
             parts[path] = _name_own_clip(labels, label_path, index)
         else:
-            parts[path] = labels.rename_clips(
-                {c: qualify_clip(c, label_path) for c in labels.clips}
-            )
+            names = {clip: qualify_clip(clip, label_path) for clip in labels.clips}
+            parts[path] = labels.rename_clips(names)
+    if not parts:
+        return read_class_directories(directory, audio_names)
+    detected = ClipIndex([c for part in parts.values() if part.is_model_output for c in part.clips])
+    for path, part in list(parts.items()):
+        if not part.is_model_output and any(detected.match(clip).indices for clip in part.clips):
+            del parts[path]
     merged = merge_labels(directory, parts)
-    if not files.failures:
-        return merged
-    names = _join_names(merged.clips, _join_names(clips, audio_names))
-    files.check_failures(directory, RecordingIndex(directory, names), set(merged.clips))
     skipped = format_truncated_list(get_relative_name(path, directory) for path in files.failures)
-    note = f"{directory}: in no label format, so skipped: {skipped}."
-    return replace(merged, notes=(*merged.notes, note))
-
-
-def _join_names(names: Sequence[str], others: Sequence[str]) -> list[str]:
-    """Return `names`, followed by those of `others` that match none of them."""
-    return [*names, *compress(others, find_clips(others, names) < 0)]
-
-
-def _read_class_directories(directory: Path, files: LabelFiles, audio_names: list[str]) -> Labels:
-    """Tag audio by its subdirectory, unless an unreadable file may hold the real labels."""
-    index = RecordingIndex(directory, audio_names)
-    for path, error in files.failures.items():
-        if path.suffix.lower() in TABLE_SUFFIXES or index.find_by_label_path(path, directory):
-            raise HarnessError(
-                f"{path} is in no known label format, and {directory} holds no other label file. "
-                f"{error}"
-            )
-    files.check_failures(directory, index, ())
-    return read_class_directories(directory, audio_names)
+    notes = [f"{directory}: in no label format, so skipped: {skipped}."] if skipped else []
+    return replace(merged, notes=(*merged.notes, *notes))
 
 
 def _name_own_clip(labels: Labels, label_path: str, index: RecordingIndex) -> Labels:

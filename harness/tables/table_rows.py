@@ -12,30 +12,88 @@ from harness.errors import HarnessError
 from harness.tables.class_columns import Flag, parse_flags
 from harness.tables.events import EXTENT_COLUMNS, Events
 from harness.tables.label_tables import LabelTable
-from harness.tables.label_types import OWN_CLIP, LabelOptions, Labels, describe_unknown
+from harness.tables.label_types import OWN_CLIP, Attribute, LabelOptions, Labels, describe_unknown
+from harness.tables.names import has_audio_suffix, split_tags
 from harness.tables.parsing.columns import Columns
 from harness.tables.parsing.delimited import Table, is_missing
 from harness.tables.parsing.escaping import unescape_cell
-from harness.tables.parsing.numbers import TIME_DECIMALS
+from harness.tables.parsing.numbers import TIME_DECIMALS, is_number
+from harness.tables.row_filters import check_qualifiers, parse_verdicts, select_rows
+from harness.tables.split_names import find_named_split
 
-_TAG_SEPARATOR = re.compile(r"[,;|]")
 _HERTZ_PER_UNIT = {"": 1, "hz": 1, "khz": 1000}
-_LIST_LITERAL = re.compile(r"\[(['\"].*['\"])?\]")
+_NO_EVENT_LABEL = "nocall"
+"""BirdNET's row for a recording without detections."""
+_TRACK_OF_MODEL = re.compile(r"\.(detections|birdnet)\.", re.IGNORECASE)
+"""A list without a header can be empty or lack confidences, so its writer's marker counts too."""
 
 
 def convert_table(
     label_table: LabelTable, label_column: int | None, options: LabelOptions
 ) -> Labels:
     """Return the labels of a table whose class names are in the column index `label_column`."""
-    clips = _get_clips(label_table.table, label_table.columns)
+    if options.rows:
+        label_table = replace(label_table, table=select_rows(label_table.table, options))
+    table, columns = label_table.table, label_table.columns
+    clips = _get_clips(table, columns)
     if label_table.has_times:
         labels = _convert_events(label_table, clips, label_column, options)
     else:
-        labels = _convert_tags(label_table, clips, label_column)
+        labels = _convert_tags(label_table, clips, label_column, options)
+    for name in filter(has_audio_suffix, labels.classes):
+        raise HarnessError(f"{table.path}: the label '{name}' is an audio file, not a class.")
+    if _find_verdict_column(label_table, options) is None and _is_model_output(label_table):
+        return replace(labels, is_model_output=True)
+    if not options.require_labels:
+        check_qualifiers(label_table, label_column)
+    labels = replace(labels, attributes=read_attributes(table, columns, clips))
     if not label_table.class_columns:
         return labels
-    classes = tuple(unescape_cell(label_table.table.names[i]) for i in label_table.class_columns)
+    classes = tuple(unescape_cell(table.names[index]) for index in label_table.class_columns)
     return replace(labels, annotated=dict.fromkeys(labels.clips, classes))
+
+
+def read_attributes(table: Table, columns: Columns, clips: Sequence[str]) -> dict[str, Attribute]:
+    """Return `Labels.attributes`, given the clip of each row."""
+    split_columns = columns.find_all("split")
+    for index in [*columns.list_unassigned(), *table.find_columns("fold")]:
+        cells = set(table.get_cells(index))
+        is_ignored = table.names[index] in columns.ignored
+        if len(cells) > 1 and all(map(find_named_split, cells)) and not is_ignored:
+            split_columns.insert(0, index)
+    attributes = {}
+    for role, indices in (("site", columns.find_all("site")), ("split", split_columns)):
+        for index in indices[:1]:
+            values: dict[str, set[str]] = {clip: set() for clip in clips}
+            for clip, cell in set(zip(clips, table.get_cells(index), strict=True)):
+                values[clip] |= {unescape_cell(cell)} - {""}
+            attributes[role] = Attribute(table.names[index], values)
+    return attributes
+
+
+def _is_model_output(label_table: LabelTable) -> bool:
+    """A person's confidence is a rating such as 1 to 3; a model's is a probability."""
+    table = label_table.table
+    for index in label_table.columns.find_all("confidence")[:1]:
+        cells = {cell.replace(",", ".") for cell in table.get_cells(index) if cell}
+        if all(is_number(cell) and 0 <= float(cell) <= 1 for cell in cells):
+            return not all(map(str.isdigit, cells)) if cells else not _has_onsets(label_table)
+    return not label_table.has_header and _TRACK_OF_MODEL.search(table.path.name) is not None
+
+
+def _has_onsets(label_table: LabelTable) -> bool:
+    return not label_table.has_times or any(
+        label_table.table.get_cells(label_table.columns.get("onset"))
+    )
+
+
+def _find_verdict_column(label_table: LabelTable, options: LabelOptions) -> int | None:
+    """Return None for detections, all rows of which count."""
+    columns = label_table.columns
+    has_verdicts = columns.has("verdict") or "verdict" in columns.configured
+    if not has_verdicts or options.require_labels or label_table.class_columns:
+        return None
+    return columns.get("verdict")
 
 
 def parse_times(
@@ -98,25 +156,27 @@ def _convert_events(
         **_parse_extents(table, columns),
     )
     if not label_table.class_columns:
-        # A person's confidence is a rating such as 1 to 3; a model's is a probability.
-        is_model_output = confidence is not None and bool(
-            np.all((confidence >= 0) & (confidence <= 1)) and np.any(confidence % 1)
-        )
         is_other_channel = _find_other_channel_rows(label_table, rows, options.channel)
+        verdicts = np.full(len(rows), "yes")
+        verdict_column = _find_verdict_column(label_table, options)
+        if verdict_column is not None:
+            keys = list(zip(events.clip, onset, offset, names, strict=True))
+            verdicts = np.array(parse_verdicts(table, verdict_column, keys), str)
+        verdicts = np.where(is_other_channel, "unsure", verdicts)
         labels = Labels.from_events(
-            label_table.format_name,
-            events.take(~is_other_channel),
-            options,
-            is_model_output=is_model_output,
+            label_table.format_name, events.take(verdicts == "yes"), options
         )
-        if not is_other_channel.any():
+        if verdict_column is not None:
+            labels = replace(labels, rejected=events.take(verdicts == "no"))
+        unsure = events.take(verdicts == "unsure")
+        if not unsure:
             return labels
-        others = events.take(is_other_channel)
-        note = describe_unknown(others, f"not in channel {options.channel}")
+        reason = f"not in channel {options.channel}" if is_other_channel.any() else "no verdict"
         # `from_events` widens a selection that is labelled unknown to all classes.
-        unnamed = Labels.from_events(label_table.format_name, others, options).unknown
-        unknown = Events.concatenate([labels.unknown, others, unnamed], events.source)
-        return replace(labels, unknown=unknown, notes=(*labels.notes, note))
+        unnamed = Labels.from_events(label_table.format_name, unsure, options).unknown
+        unknown = Events.concatenate([labels.unknown, unsure, unnamed], events.source)
+        notes = (*labels.notes, describe_unknown(unsure, reason))
+        return replace(labels, unknown=unknown, notes=notes)
     cells_by_flag = parse_flags(table, label_table.class_columns, allow_unknown=True)
     present, unknown = (_relabel(events, cells_by_flag[f]) for f in (Flag.PRESENT, Flag.UNKNOWN))
     notes = (describe_unknown(unknown, f"UNK for {', '.join(unknown.classes)}"),) if unknown else ()
@@ -143,12 +203,16 @@ def _select_event_rows(
     end = columns.get(_get_end_role(columns))
     event_columns = [onset, end] if label_column is None else [onset, end, label_column]
     missing_onsets = set(filter(is_missing, set(table.get_cells(onset))))
-    rows = [
+    # DAS saves a row without a start for each class that a recording lacks.
+    checked_columns = [] if table.names[onset] == "start_seconds" else event_columns
+    rows: Sequence[int] = [
         row
         for row, cells in enumerate(table.rows)
         if cells[onset] not in missing_onsets
-        or not all(is_missing(cells[index]) for index in event_columns)
+        or not all(is_missing(cells[index]) for index in checked_columns)
     ]
+    if label_column is not None:
+        rows = [row for row in rows if table.rows[row][label_column].lower() != _NO_EVENT_LABEL]
     if not label_table.is_raven:
         return rows
     is_saved_by_raven = table.find_columns("Selection") or table.find_columns("View")
@@ -201,25 +265,25 @@ def _relabel(events: Events, cells: Sequence[tuple[int, str]]) -> Events:
     return replace(selected, classes=tuple(classes), label=label)
 
 
-def _convert_tags(label_table: LabelTable, clips: list[str], label_column: int | None) -> Labels:
+def _convert_tags(
+    label_table: LabelTable, clips: list[str], label_column: int | None, options: LabelOptions
+) -> Labels:
     table = label_table.table
     tags: dict[str, list[str]] = {clip: [] for clip in clips}
     if label_column is None:
         for row, name in parse_flags(table, label_table.class_columns, False)[Flag.PRESENT]:
             tags[clips[row]].append(name)
-    else:
-        cells = table.get_names(label_column)
-        tags_by_cell = {cell: _split_tags(cell) for cell in set(cells)}
-        for clip, cell in zip(clips, cells, strict=True):
-            tags[clip] += tags_by_cell[cell]
-    return Labels.from_tags(label_table.format_name, table.path, tags)
-
-
-def _split_tags(cell: str) -> list[str]:
-    if is_missing(cell):
-        return []
-    if _LIST_LITERAL.fullmatch(cell):  # a list as pandas writes it
-        names = [name.strip(" '\"") for name in cell[1:-1].split(",")]
-    else:
-        names = [name.strip() for name in _TAG_SEPARATOR.split(cell)]
-    return list(filter(None, names))
+        return Labels.from_tags(label_table.format_name, table.path, tags)
+    cells = table.get_names(label_column)
+    tags_by_cell = split_tags(c for c in cells if not is_missing(c) and c != _NO_EVENT_LABEL)
+    keys, verdicts = list(zip(clips, cells, strict=True)), ["yes"] * len(cells)
+    annotated: dict[str, tuple[str, ...]] = {}
+    verdict_column = _find_verdict_column(label_table, options)
+    if verdict_column is not None:
+        verdicts, annotated = parse_verdicts(table, verdict_column, keys), dict.fromkeys(clips, ())
+    for (clip, cell), verdict in zip(keys, verdicts, strict=True):
+        if verdict == "yes":
+            tags[clip] += tags_by_cell.get(cell, ())
+        if annotated and verdict in ("yes", "no"):
+            annotated[clip] += tuple(tags_by_cell.get(cell, ()))
+    return Labels.from_tags(label_table.format_name, table.path, tags, annotated=annotated)

@@ -61,7 +61,8 @@ def test_run_on_class_directories_gives_tagging_scores(tmp_path, run_cli, run):
         label = ["high", "low"][index % 2]
         audio = tiny.synthesize_clip(1, [(0.1, 0.9, label)], index)
         tiny.write_audio(tmp_path / f"bank/{label}/{index}.wav", audio)
-    assert run_cli("data", "init", tmp_path / "bank", "--out", tmp_path / "x/b.yaml")[0] is None
+    options = ["--class-directories", "--out", tmp_path / "x/b.yaml"]
+    assert run_cli("data", "init", tmp_path / "bank", *options)[0] is None
     (row,) = run(STAGES, data=tmp_path / "x/b.yaml")["rows"]
     assert row["tag_map"] > 0.9
     assert "event_f1" not in row

@@ -138,14 +138,15 @@ def test_class_columns_limit_the_annotated_classes(tmp_path):
     assert (recordings["a"].annotated, recordings["b"].annotated) == (("WREN",), None)
 
 
-def test_class_directories_follow_birdnet_conventions(tmp_path):
+def test_class_directories_give_several_tags_or_none(tmp_path):
     write_files(tmp_path, "wren/0 -wren/0 wren,owl/0 noise/0", {"wren/ATTRIBUTION.txt": "Thanks."})
-    tags = {name: recording.tags for name, recording in read_sources(tmp_path)[0].items()}
+    config = DatasetDiscovery(tmp_path, tmp_path, subdirectories="classes").config
+    tags = {name: recording.tags for name, recording in read_sources(tmp_path, config)[0].items()}
     assert tags == {
         "wren/0": ("wren",),
         "-wren/0": (),
         "wren,owl/0": ("owl", "wren"),
-        "noise/0": (),
+        "noise/0": ("noise",),
     }
 
 
@@ -169,7 +170,7 @@ def test_overlapping_events_are_merged_and_also_kept_unmerged(tmp_path):
 
 def test_check_summarizes_class_directories(tmp_path, run_cli):
     write_files(tmp_path, " ".join(f"{name}/{n}" for name in ("owl", "wren") for n in range(4)))
-    assert run_cli("data", "init", tmp_path)[0] is None
+    assert run_cli("data", "init", tmp_path, "--class-directories")[0] is None
     error, output = run_cli("data", "check", tmp_path)
     assert error is None
     assert "The recipe `best` would choose:" in output
@@ -216,6 +217,8 @@ def test_init_prints_the_role_of_each_file(tmp_path, run_cli):
         "._a.txt": b"\0\5",
     }
     write_files(tmp_path, "a b", files)
+    assert "spans.csv has no column of labels" in run_cli("data", "init", tmp_path)[0]
+    (tmp_path / "spans.csv").unlink()
     error, output = run_cli("data", "init", tmp_path, "--exclude", "a.old.txt")
     assert error is None
     assert {
@@ -225,14 +228,14 @@ def test_init_prints_the_role_of_each_file(tmp_path, run_cli):
         "Excluded (1): a.old.txt",
         "Labels for strong, as Audacity label track (1): a.txt",
         "Labels without audio (1): gone.txt",
-        "Not labels, ignored (3): README.txt, durations.csv, spans.csv",
+        "Not labels, ignored (2): README.txt, durations.csv",
     } <= set(output.splitlines())
     config = yaml.safe_load((tmp_path / "dataset.yaml").read_text())
     assert read_events_by_name(tmp_path, config) == {"a": WREN}
 
 
 def test_model_output_is_labels_only_where_the_data_set_file_names_it(tmp_path):
-    detections = f"{HEADER}b.wav,3,4,owl\n"
+    detections = "filename,onset,offset,event_label,confidence\nb.wav,3,4,owl,1.0\n"
     files = {
         "a.txt": TRACK,
         "model.detections.tsv": detections,
@@ -241,7 +244,7 @@ def test_model_output_is_labels_only_where_the_data_set_file_names_it(tmp_path):
     }
     write_files(tmp_path, "a b", files)
     with OutputGuard(False).write(tmp_path / "events.csv", "predict") as temporary:
-        temporary.write_text(detections)
+        temporary.write_text(f"{HEADER}b.wav,3,4,owl\n")
     assert read_events_by_name(tmp_path) == {"a": WREN}
     config = {"strong": {"audio": ".", "labels": "model.detections.tsv"}}
     assert read_events_by_name(tmp_path, config) == {"b": (Event(3, 4, "owl"),)}
@@ -329,7 +332,7 @@ def test_table_matches_windows_paths_and_decomposed_names(tmp_path):
     ("keys", "message"),
     [
         ({"exclude": ["r00.wav"]}, "exclude: 'r00.wav' matches no file"),
-        ({"exclude": ["a*"]}, "exclude: 'a*' matches no file"),
+        ({"exclude": ["z*"]}, "exclude: 'z*' matches no file"),
         ({"exclude": ["a.mp3"]}, "exclude: 'a.mp3' matches no file"),
         ({"rename": {"wrne": "Wren"}}, "rename: no label is 'wrne'. Did you mean 'wren'?"),
         ({"rename": {"Wren": None}}, "rename: no label is 'Wren'. Did you mean 'wren'?"),

@@ -115,8 +115,8 @@ def test_shared_passage_is_found_at_any_position(long_recording, start, length):
     recording, samples = long_recording
     path = recording.audio.path.with_name("excerpt.wav")
     excerpt = inspect_recording(write_audio(path, samples[start : start + length]))
-    assert leaks.find_shared_passages([recording], [excerpt]) == {0}
-    assert leaks.find_shared_passages([excerpt], [recording]) == {0}
+    assert leaks.find_shared_passages([recording], [excerpt]) == {(0, 0)}
+    assert leaks.find_shared_passages([excerpt], [recording]) == {(0, 0)}
     unrelated = inspect_recording(write_audio(path, synthesize_clip(3, [EVENT], start + 1)))
     assert not leaks.find_shared_passages([recording], [unrelated])
 
@@ -171,16 +171,25 @@ def test_unlabelled_audio_of_held_out_sites_is_left_out(tmp_path, labelled_name,
     strong = {"audio": ".", "labels": "labels.csv", "site_column": "site"}
     path = write_yaml(tmp_path / "dataset.yaml", {"strong": strong, "unlabeled": "."})
     dataset, _ = load_dataset(path)
+    assert "unlabeled" not in dataset.training
+    assert any(note.startswith("unlabeled: clips that have no site") for note in dataset.notes)
+    (tmp_path / "sites.csv").write_text(
+        "filename,site\n" + "".join(f"{name},{site}\n" for name, site in sites.items())
+    )
+    unlabeled = {"audio": ".", "metadata": "sites.csv", "site_column": "site"}
+    dataset, _ = load_dataset(write_yaml(path, {"strong": strong, "unlabeled": unlabeled}))
     unlabelled_sites = {sites[name] for name in list_names(dataset.training["unlabeled"])}
     assert unlabelled_sites == dataset.training["strong"].sites
     assert len(unlabelled_sites) == 3
     assert any(
-        note.startswith("unlabeled: clips that are from sites of test and are left out (2)")
+        note.startswith(
+            "unlabeled: clips that hold audio or are from sites of test and are left out (2)"
+        )
         for note in dataset.notes
     )
 
 
-def test_sites_in_explicit_training_and_test_splits_are_named(tmp_path):
+def test_sites_of_a_stated_test_set_are_left_out_of_training(tmp_path):
     sites_by_split = {"strong": "abcde", "test": "dez", "unlabeled": "dz"}
     sources = {"site_pattern": "^(.)_", "unlabeled": "unlabeled"}
     for split, sites in sites_by_split.items():
@@ -191,6 +200,15 @@ def test_sites_in_explicit_training_and_test_splits_are_named(tmp_path):
             write_table(tmp_path / f"{split}.csv", dict.fromkeys(names, "x"))
             sources[split] = {"audio": split, "labels": f"{split}.csv"}
     dataset, _ = load_dataset(write_yaml(tmp_path / "dataset.yaml", sources))
-    assert dataset.shared_sites == {"test": ["d", "e"]}
-    assert "test: 2 sites are also in training or select: d, e." in dataset.notes
-    assert "z" not in dataset.training["unlabeled"].sites
+    assert dataset.training["strong"].sites | dataset.select.sites == set("abc")
+    assert "unlabeled" not in dataset.training
+    assert any("are from sites of test and are left out (2)" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize("split", ["strong", "weak"])
+@pytest.mark.parametrize(("gain", "start"), [(2, 0), (0.31, 0), (1, 3001)])
+def test_labelled_excerpt_or_rescaled_copy_is_left_out(dataset_copy, split, gain, start):
+    samples, _ = soundfile.read(dataset_copy / "test/test_00003.wav")
+    copy = np.append(gain * samples[start:], synthesize_noise(start / SAMPLE_RATE, 77))
+    write_audio(dataset_copy / split / f"{split}_00001.wav", copy)
+    assert f"{split}_00001.wav" not in list_names(load_dataset(dataset_copy)[0].training[split])

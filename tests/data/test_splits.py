@@ -73,8 +73,8 @@ def test_partition_holds_out_the_share_of_the_hours(durations):
         )
         for index, seconds in enumerate(durations)
     ]
-    partition = partition_split(Split("strong", tuple(recordings)), 0.2, 0)
-    held_out_seconds = sum(recording.audio.duration for recording in partition.held_out)
+    _, held_out = partition_split(Split("strong", tuple(recordings)), 0.2, 0, {})
+    held_out_seconds = sum(recording.audio.duration for recording in held_out)
     assert 0.1 <= held_out_seconds / sum(durations) <= 0.3
 
 
@@ -84,7 +84,9 @@ def test_partition_by_time_leaves_a_gap_and_keeps_held_out_events_whole(seconds,
         Event(time + 0.5, time + 2.5, "ab"[time % 2]) for time in range(0, seconds - 3, 3)
     )
     split = Split("strong", (make_recording(0, seconds, events),))
-    training, held_out, gap_seconds = partition_split(split, 0.2, seed)
+    assignments = {}
+    training, held_out = partition_split(split, 0.2, seed, assignments)
+    gap_seconds = assignments["hash0"].gap_seconds
     assert gap_seconds >= 2
     for first, second in ((a.audio, b.audio) for a in training for b in held_out):
         first, second = sorted((first, second), key=lambda audio: audio.start)
@@ -102,12 +104,12 @@ def test_partition_by_time_leaves_a_gap_and_keeps_held_out_events_whole(seconds,
 def test_partition_never_cuts_a_site_or_a_tagged_recording():
     for fields in ({"site": "marsh"}, {"events": None, "tags": ("a",)}):
         split = Split("strong", (make_recording(0, 3600, **fields),))
-        assert partition_split(split, 0.2, 0).held_out == ()
+        assert partition_split(split, 0.2, 0, {})[1] == []
 
 
 def test_partition_keeps_recordings_whole_if_they_meet_the_share():
     split = Split("strong", tuple(make_recording(index, 3600) for index in range(6)))
-    assert [r.audio.duration for r in partition_split(split, 0.2, 0).held_out] == [3600]
+    assert [r.audio.duration for r in partition_split(split, 0.2, 0, {})[1]] == [3600]
 
 
 def test_crop_names_and_shifts_by_file_times():

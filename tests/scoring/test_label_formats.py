@@ -122,3 +122,29 @@ def test_score_rejects_label_after_clip_end(run_on_files):
     }
     with pytest.raises(SystemExit, match=r"truth\.tsv, line 2"):
         run_on_files("score --truth truth.tsv --durations durations.tsv --events truth.tsv", files)
+
+
+@pytest.mark.parametrize("output", ["--operating-points points", "--events truth.tsv"])
+@pytest.mark.parametrize("duration", [10_000, 160_000])
+def test_score_rejects_durations_in_other_units(run_on_files, output, duration):
+    table = f"{DESED_HEADER}a.wav\t1\t2\tDog\na.wav\t8\t10\tDog\n"
+    durations = f"filename\tduration\na.wav\t{duration}\n"
+    files = {"truth.tsv": table, "points/a.tsv": table, "d.tsv": durations}
+    with pytest.raises(SystemExit, match="milliseconds"):
+        run_on_files(f"score --truth truth.tsv --durations d.tsv {output}", files)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("b.tab", WREN), ("b", WREN), ("b.dat", f"onset\toffset\tlabel\n{WREN}"), ("b.txt", WREN)],
+)
+def test_score_reads_every_file_of_detections(run_on_files, name, text):
+    truth = f"{DESED_HEADER}a.wav\t{WREN}b.wav\t{WREN}"
+    files = {"truth.tsv": truth, "out/a.txt": "1\t2\twren\tconfidence=0.5\n", f"out/{name}": text}
+    assert run_on_files("score --truth truth.tsv --events out", files)["event_f1"] == 1
+
+
+def test_score_stops_on_unreadable_truth_of_an_unknown_recording(run_on_files):
+    files = {"truth/a.txt": WREN, "truth/b.txt": "von;bis;Art\n1;2;wren\n", "a.txt": WREN}
+    with pytest.raises(SystemExit, match=r"b\.txt needs a header"):
+        run_on_files("score --truth truth --events a.txt", files)

@@ -7,9 +7,9 @@ from harness.tables import Event, Events, read_events, write_events
 BOUNDED = Event(1, 2, "wren", low_frequency=300, high_frequency=3000)
 
 
-def test_event_unpacks_with_confidence_only_if_set():
+def test_event_unpacks_as_times_and_label():
     assert tuple(BOUNDED) == (1, 2, "wren")
-    assert tuple(Event(1, 2, "wren", 0.5, channel=2)) == (1, 2, "wren", 0.5)
+    assert tuple(Event(1, 2, "wren", 0.5, channel=2)) == (1, 2, "wren")
 
 
 def test_events_round_trip_records_and_export_triples():

@@ -276,7 +276,7 @@ def test_read_labels_reads_class_directories(write_file, tmp_path):
         "wren/0.wav": ("wren",),
         "-wren/0.wav": (),
         "wren,owl/0.wav": ("wren", "owl"),
-        "Noise/0.wav": (),
+        "Noise/0.wav": ("Noise",),
     }
 
 
@@ -438,5 +438,5 @@ def test_read_labels_rejects_unknown_format_before_class_directories(tmp_path, n
     (tmp_path / "README.txt").write_text("Recorded in spring.")
     assert read_labels(tmp_path).tags == {"north/a.wav": ("north",), "south/a.wav": ("south",)}
     (tmp_path / name).write_text("first owl at dawn\n")
-    with pytest.raises(HarnessError, match="no known label format"):
+    with pytest.raises(HarnessError, match=f"{name} needs a header line"):
         read_labels(tmp_path)

@@ -111,7 +111,8 @@ def test_score_and_data_check_reject_the_same_files(tmp_path, name, content, is_
     if is_rejected:
         with pytest.raises(HarnessError) as error:
             read_labels(tmp_path / "labels", clips=["a.wav", "b.wav"])
-        assert [str(error.value)] == diagnostics.errors
+        advice = " If it is not a label file, list it under `exclude`."
+        assert [f"{error.value}{advice}"] == diagnostics.errors
     else:
         assert read_labels(tmp_path / "labels", clips=["a.wav", "b.wav"]).clips == ("a",)
 

@@ -20,6 +20,12 @@ class AudioIndex(RecordingIndex):
             raise HarnessError(f"{root} has no audio files.")
         super().__init__(root, list(self.paths))
 
+    def match_labels(self, labels: Labels) -> tuple[Labels, list[str]]:
+        """Return one table's labels under its recordings' names, and its clips without audio."""
+        recordings = self.match_table(labels.clips)
+        names = {clip: name for clip, name in recordings.items() if name is not None}
+        return labels.rename_clips(names), [clip for clip in recordings if clip not in names]
+
 
 def assign_recordings(
     parts: dict[Path, Labels], directory: Path, audio: AudioIndex

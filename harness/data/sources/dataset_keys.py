@@ -23,10 +23,11 @@ class KeyUsage:
 
 
 class Exclusions:
-    """The `exclude` entries. Each is the end of one file's path, such as `train/1.wav`."""
+    """The `exclude` entries. Each is the end of a path, such as `train/1.wav` or `*.json`."""
 
     def __init__(self, entries: Sequence[str], usage: KeyUsage) -> None:
         self._entries, self._index, self._usage = entries, ClipIndex(entries), usage
+        self._patterns = [entry for entry in entries if "*" in entry]
 
     def matches(self, path: Path) -> bool:
         """Return whether the absolute `path` is excluded, and record that in the `KeyUsage`."""
@@ -40,6 +41,7 @@ class Exclusions:
             for entry in entries
             if not has_audio_suffix(entry) or PurePath(entry).suffix.lower() == path.suffix.lower()
         ]
+        entries += [entry for entry in self._patterns if path.match(entry)]
         for entry in entries:
             self._usage.excluded_paths.setdefault(entry, set()).add(absolute_path)
         return bool(entries)
@@ -62,13 +64,13 @@ def find_unmatched_exclusions(entries: Sequence[str], usage: KeyUsage) -> Iterat
     for entry in entries:
         if entry not in usage.excluded_paths:
             yield (
-                f"exclude: '{entry}' matches no file. Give the name of one file, or the end of its "
-                "path; wildcards and directories are not supported."
+                f"exclude: '{entry}' matches no file. Give the name of one file, the end of its "
+                "path, or a pattern with `*`."
             )
             continue
         paths = usage.excluded_paths[entry]
         files = sorted({os.path.realpath(path) for path in paths if Path(path).exists()})
-        if len(files) > 1:
+        if len(files) > 1 and "*" not in entry:
             names = format_truncated_list(files)
             yield f"exclude: '{entry}' may mean any of {names}. Give its path."
 

@@ -1,38 +1,36 @@
 """Inspects a directory of recordings and labels, and proposes its data set file."""
 
 import os
-import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harness.data.schema import CLASS_DIRECTORIES
 from harness.data.sources.audio_index import AudioIndex, assign_recordings
 from harness.data.sources.dataset_keys import Exclusions, KeyUsage, find_unmatched_exclusions
 from harness.data.sources.desed import find_desed_root
+from harness.data.sources.user_splits import divide_by_column, divide_by_directory, find_marker
 from harness.errors import HarnessError, format_truncated_list
 from harness.tables import LabelOptions, Labels
 from harness.tables.class_directories import read_class_directories
-from harness.tables.file_names import (
-    describe_model_outputs,
-    get_relative_name,
-    is_per_recording,
-    list_files,
-)
-from harness.tables.label_files import list_label_files, read_label_files
+from harness.tables.clip_tables import read_metadata
+from harness.tables.file_names import get_relative_name, is_per_recording, list_files
+from harness.tables.label_files import list_label_files, lists_recordings, read_label_files
 from harness.tables.label_tables import RAVEN_FORMAT
-from harness.tables.merging import select_distinct
+from harness.tables.merging import merge_attributes, select_distinct
+from harness.tables.split_names import find_named_split
 
-_SPLIT_WORDS = {"test": {"test", "eval"}, "select": {"select", "val", "valid", "validation", "dev"}}
 _MAX_NAMES_PER_ROLE = 10
 
 
 class DatasetDiscovery:
     """The data set file for `directory`, with paths relative to `base`, and each file's role.
 
-    `label_column` and `exclude` have the meaning of those keys in the data set file. The
-    constructor raises `HarnessError` if a label file cannot be read.
+    The other arguments are the options of `harness data init`. The constructor raises
+    `HarnessError` if a file may hold labels and cannot be read, or has two possible meanings.
     """
 
     def __init__(
@@ -41,202 +39,295 @@ class DatasetDiscovery:
         base: Path,
         label_column: str | None = None,
         exclude: Sequence[str] = (),
+        ignore_columns: Sequence[str] = (),
+        subdirectories: Literal["classes", "unlabeled"] | None = None,
     ) -> None:
-        self._directory, self._base, self._label_column = directory, base, label_column
-        self._exclude = list(exclude)
-        self._sources: dict[str, list[Any]] = defaultdict(list)
+        self._directory, self._base, self._subdirectories = directory, base, subdirectories
+        columns = {"label": label_column} if label_column else {}
+        self._options = LabelOptions(columns, ignore_columns=ignore_columns)
+        self._label_keys = {"label_column": label_column, "ignore_columns": list(ignore_columns)}
+        self._sources: list[tuple[str, str, dict[str, Any]]] = []
+        """The user's split, the kind of labels and the keys of each source."""
         self._roles: dict[Path, str] = {}
-        self._directories_by_filename: dict[str, set[Path]] = defaultdict(set)
         self._labels: dict[Path, Labels] = {}
         """Each label file of a source, under the names of its recordings."""
-        self._label_directory: Path | None = None
-        """The `labels` of the source that is a directory of label files."""
+        self._metadata: dict[Path, Labels] = {}
+        self._splits_by_site: dict[str, set[str]] = defaultdict(set)
         self.config: dict[str, Any] = {"name": directory.name}
         if find_desed_root(directory):
-            self.config["desed"] = self._format_path(directory)
+            self.config |= {"desed": self._format_path(directory), "exclude": list(exclude)}
         else:
             self._audio = AudioIndex(directory)
-            self._discover_sources()
-        for split, sources in self._sources.items():
-            self.config[split] = sources[0] if len(sources) == 1 else sources
-        if self._exclude:
-            self.config["exclude"] = self._exclude
+            self._discover_sources(exclude)
+        self.config = {key: value for key, value in self.config.items() if value}
 
     def format_roles(self) -> str:
         """Return a line for each role, with the number of its files and the first of them."""
         names_by_role = defaultdict(list)
         for path, role in sorted(self._roles.items()):
-            names_by_role[role].append(get_relative_name(path, self._directory))
+            names_by_role[role].append(self._get_name(path))
         return "".join(
             f"{role} ({len(names)}): {format_truncated_list(names, _MAX_NAMES_PER_ROLE)}\n"
             for role, names in sorted(names_by_role.items())
         )
 
+    def _get_name(self, path: Path) -> str:
+        return get_relative_name(path, self._directory)
+
     def _format_path(self, path: Path) -> str:
         relative_path = Path(os.path.relpath(path, self._base)).as_posix()
         return f"./{relative_path}" if relative_path == CLASS_DIRECTORIES else relative_path
 
-    def _discover_sources(self) -> None:
-        paths = list_files(self._directory)
-        self._roles = dict.fromkeys(paths, "Not labels, ignored")
-        for path in paths:
-            self._directories_by_filename[path.name].add(path.parent)
-        usage = KeyUsage()
-        exclusions = Exclusions(self._exclude, usage)
-        excluded = set(filter(exclusions.matches, {*paths, *self._audio.paths.values()}))
-        errors = list(find_unmatched_exclusions(self._exclude, usage))
-        if errors:
-            raise HarnessError("\n".join(errors))
-        options = LabelOptions({"label": self._label_column} if self._label_column else {})
+    def _discover_sources(self, exclude: Sequence[str]) -> None:
+        self._roles = dict.fromkeys(list_files(self._directory), "Not labels, ignored")
+        usage, audio_paths = KeyUsage(), set(self._audio.paths.values())
+        excluded = set(filter(Exclusions(exclude, usage).matches, {*self._roles, *audio_paths}))
+        for error in find_unmatched_exclusions(exclude, usage):
+            raise HarnessError(error)
         candidates = [path for path in list_label_files(self._directory) if path not in excluded]
-        files = read_label_files(candidates, options)
-        # A source that is a directory recognizes a model's output only by its name.
-        unmarked_outputs = [path for path, labels in files.labels.items() if labels.is_model_output]
-        parts = {
-            path: labels for path, labels in files.labels.items() if not labels.is_model_output
-        }
-        self._add_label_sources(parts)
-        labelled = {clip for labels in self._labels.values() for clip in labels.clips}
+        files = read_label_files(candidates, self._options)
         advice = " If it is not a label file, pass it to --exclude."
-        files.check_failures(self._directory, self._audio, labelled, advice)
-        model_outputs = [*files.model_outputs, *unmarked_outputs]
-        if not labelled:
-            labelled = self._add_class_directories(parts, model_outputs)
+        files.check_failures(self._directory, self._audio, advice)
+        self._read_metadata(files.failures)
+        self._add_label_sources(files.labels)
+        labelled = {clip for labels in self._labels.values() for clip in labels.clips}
+        unmatched = [path for path, labels in files.labels.items() if labels.classes]
+        if unmatched and not labelled:
+            raise HarnessError(
+                f"These label files match no audio in {self._directory}: "
+                f"{format_truncated_list(unmatched)}. Add the audio, or pass them to --exclude."
+            )
+        if self._subdirectories == "classes":
+            labelled |= self._add_class_directories()
+        elif not labelled and self._subdirectories is None:
+            message = (
+                f"{self._directory} has no labels that name its audio: no table with a filename "
+                "column, and no label file for a recording. If each subdirectory holds one class, "
+                "pass --class-directories. If the audio has no labels, pass --unlabeled."
+            )
+            raise HarnessError(" ".join([message, *files.describe_model_outputs(self._directory)]))
         for name, path in self._audio.paths.items():
             self._roles[path] = "Audio with labels" if name in labelled else "Audio without labels"
-        if any(
-            name not in labelled and path not in excluded
-            for name, path in self._audio.paths.items()
-        ):
-            self._sources["unlabeled"].append(self._format_path(self._directory))
-        self._roles |= dict.fromkeys(model_outputs, "A model's output, not read")
+        self._roles |= dict.fromkeys(files.model_outputs, "A model's output, not read")
         self._roles |= dict.fromkeys(excluded, "Excluded")
-        self._update_exclusions(usage, unmarked_outputs)
+        self._write_sources("Audio without labels" in self._roles.values())
+        self._check_split_lists(files.failures)
+        # An entry that no source would otherwise read is an error.
+        label_paths = {self._base / keys["labels"] for _, _, keys in self._sources}
+        directories = {Path(os.path.normpath(path)) for path in label_paths}
+        read_paths = {*audio_paths, *list_label_files(self._directory)}
+        self.config["exclude"] = [
+            entry
+            for entry in exclude
+            if any(
+                path in audio_paths or (path in read_paths and directories & set(path.parents))
+                for path in map(Path, usage.excluded_paths[entry])
+            )
+        ]
+
+    def _read_metadata(self, paths: Iterable[Path]) -> None:
+        """Find the table, if any, that gives the recordings' sites or splits but no labels."""
+        for path in paths:
+            with suppress(HarnessError):
+                metadata = read_metadata(path, self._options)
+                if metadata.attributes:
+                    self._metadata[path] = metadata
+                    self._roles[path] = f"The {' and '.join(metadata.attributes)} of recordings"
+        if len(self._metadata) > 1:
+            raise HarnessError(
+                f"Several tables give sites or splits: {format_truncated_list(self._metadata)}. "
+                "Join them, or pass all but one to --exclude."
+            )
+        self._metadata = {p: self._audio.match_labels(m)[0] for p, m in self._metadata.items()}
+
+    def _check_split_lists(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            split = find_named_split(path.stem)
+            is_lost = split in ("test", "select") and split not in self.config
+            if is_lost and lists_recordings(path, self._audio, min_cell_count=1):
+                raise HarnessError(
+                    f"{path} seems to list the recordings of a split. Give them in a table with "
+                    "the columns filename and split instead, or pass the file to --exclude."
+                )
 
     def _add_label_sources(self, parts: Mapping[Path, Labels]) -> None:
-        """Add a source for each table of many recordings, and one for all other label files."""
+        """Add sources for each table of many recordings, and for all other label files."""
         event_files, tag_files = {}, {}
         for path, labels in parts.items():
             if labels.events or labels.unknown or labels.tags:
                 self._roles[path] = "Labels without audio"
             is_own_file = is_per_recording(path, labels)
-            if labels.tags is None and (is_own_file or labels.format_name == RAVEN_FORMAT):
+            is_split_table = not is_own_file and find_named_split(path.stem)
+            if (
+                labels.tags is None
+                and (is_own_file or labels.format_name == RAVEN_FORMAT)
+                and not is_split_table
+            ):
                 event_files[path] = labels
-            elif is_own_file and not _find_named_split(get_relative_name(path, self._directory)):
+            elif is_own_file:
                 tag_files[path] = labels
             else:
-                self._add_table(path, labels)
+                self._add_table(path, labels, parts)
         # A directory of label files is one source, which holds either events or tags.
         if event_files or len(tag_files) == 1:
             for path, labels in tag_files.items():
-                self._add_table(path, labels)
-        elif tag_files:
-            self._add_annotation_files("weak", tag_files)
-        if event_files:
-            self._add_annotation_files("strong", event_files)
-        for has_tags in (False, True):
-            select_distinct(
-                {
-                    p: labels
-                    for p, labels in self._labels.items()
-                    if (labels.events is None) == has_tags
-                }
-            )
+                self._add_table(path, labels, parts)
+        self._add_annotation_files(event_files or (tag_files if len(tag_files) > 1 else {}))
+        select_distinct({p: part for p, part in self._labels.items() if part.tags is None})
+        select_distinct({p: part for p, part in self._labels.items() if part.events is None})
 
-    def _add_annotation_files(self, split: str, parts: dict[Path, Labels]) -> None:
-        # If no path fits, the label files may be in a directory whose name says nothing.
-        for directory in (self._directory, Path(os.path.commonpath([p.parent for p in parts]))):
+    def _add_annotation_files(self, parts: dict[Path, Labels]) -> None:
+        directory = self._directory
+        matched = assign_recordings(parts, directory, self._audio)[0]
+        if parts and not matched:  # they may be in a directory whose name says nothing
+            directory = Path(os.path.commonpath([path.parent for path in parts]))
             matched = assign_recordings(parts, directory, self._audio)[0]
-            if matched:
-                self._add_source(split, self._directory, directory, matched)
-                self._label_directory = directory
-                return
+        parts_by_marker = defaultdict(dict[Path, Labels])
+        for path, labels in matched.items():
+            parts_by_marker[find_marker(self._get_name(path))][path] = labels
+        # `labels/test/a.txt` marks a split where the audio's own path does not.
+        for marker, own in parts_by_marker.items():
+            if marker and not any(find_marker(c) for labels in own.values() for c in labels.clips):
+                self._add_sources(".", self._directory / marker[1], own, marker[0])
+        remaining = {path: labels for path, labels in matched.items() if path not in self._labels}
+        if remaining:
+            self._add_sources(".", directory, remaining, "train")
 
-    def _add_table(self, path: Path, labels: Labels) -> None:
+    def _add_table(self, path: Path, labels: Labels, label_paths: Iterable[Path]) -> None:
         # `south/labels.csv` is not about the audio beside `north/labels.csv`.
-        same_name_directories = self._directories_by_filename[path.name]
-        candidates = {
-            clip: [
-                name
-                for name in self._audio.find_candidates(clip)
-                if "/" in clip
-                or self._audio.paths[name].parent == path.parent
-                or self._audio.paths[name].parent not in same_name_directories
-            ]
+        others = {other.parent for other in label_paths if other.name == path.name} - {path.parent}
+        candidates = [
+            (clip, name)
             for clip in labels.clips
-        }
-        votes = Counter(Path(name).parent for names in candidates.values() for name in names)
-        table_name = get_relative_name(path, self._directory)
-        words = set(re.findall(r"[^\W_]+", table_name))
-
-        def rank_candidate(name: str) -> tuple[bool, int, int]:
-            """Where `train` and `test` both hold a `1.wav`, prefer the one named like the table."""
-            parent = Path(name).parent
-            is_beside = self._audio.paths[name].parent == path.parent
-            return is_beside, len(words.intersection(parent.parts)), votes[parent]
-
-        names = {
-            clip: max(names, key=rank_candidate) for clip, names in candidates.items() if names
-        }
-        if names:
-            directories = [self._audio.paths[name].parent for name in names.values()]
-            split = _find_named_split(table_name) or ("weak" if labels.events is None else "strong")
-            audio_directory = Path(os.path.commonpath(directories))
-            self._add_source(split, audio_directory, path, {path: labels.rename_clips(names)})
-
-    def _add_source(
-        self, split: str, audio_directory: Path, labels_path: Path, parts: Mapping[Path, Labels]
-    ) -> None:
-        source = {
-            "audio": self._format_path(audio_directory),
-            "labels": self._format_path(labels_path),
-        }
-        if self._label_column:
-            source["label_column"] = self._label_column
-        self._sources[split].append(source)
-        self._labels |= parts
-        for path, labels in parts.items():
-            self._roles[path] = f"Labels for {split}, as {labels.format_name}"
-
-    def _add_class_directories(
-        self, unmatched: Mapping[Path, Labels], model_outputs: Sequence[Path]
-    ) -> set[str]:
-        """Add the subdirectories as classes, if nothing contradicts it. Return the tagged audio."""
-        names = [str(path) for path, labels in unmatched.items() if labels.classes]
-        if names:
-            raise HarnessError(
-                f"These label files match no audio in {self._directory}: "
-                f"{format_truncated_list(names)}. Add the audio, or pass them to --exclude."
-            )
-        tags = read_class_directories(self._directory, self._audio.paths).tags or {}
-        # A model's output among the recordings suggests field sites, not classes.
-        has_nested_outputs = any(path.parent != self._directory for path in model_outputs)
-        if has_nested_outputs or len(set(tags.values())) < 2:
-            notes = (
-                [describe_model_outputs(self._directory, model_outputs)] if model_outputs else []
-            )
-            message = (
-                f"{self._directory} has no labels that name its audio. They can be tables with a "
-                "filename column, a label file for each recording, or a directory for each class "
-                f"(`labels: {CLASS_DIRECTORIES}` in a data set file)."
-            )
-            raise HarnessError(" ".join([message, *notes]))
-        source = {"audio": self._format_path(self._directory), "labels": CLASS_DIRECTORIES}
-        self._sources["weak"].append(source)
-        return set(tags)
-
-    def _update_exclusions(self, usage: KeyUsage, unmarked_outputs: Sequence[Path]) -> None:
-        """Keep in `exclude` only what a source would otherwise read, since the rest is an error."""
-        audio_paths = set(self._audio.paths.values())
-        paths = [Path(path) for paths in usage.excluded_paths.values() for path in paths]
-        self._exclude = [
-            Path(self._directory.name, get_relative_name(path, self._directory)).as_posix()
-            for path in [*paths, *unmarked_outputs]
-            if path in audio_paths or self._label_directory in path.parents
+            for name in self._audio.find_candidates(clip)
+            if "/" in clip or self._audio.paths[name].parent not in others
         ]
+        marker = find_marker(self._get_name(path))
+        split = find_named_split(path.stem) or (marker and marker[0])
+        # Where `train` and `test` both hold a `1.wav`, the table's own path has to choose.
+        for is_in_scope in (
+            lambda audio, _: path.parent in audio.parents,
+            lambda audio, name: path.stem in audio.parts or (find_marker(name) or "-")[0] == split,
+            lambda audio, _: path.parent == audio.parent,
+        ):
+            if len(dict(candidates)) < len(candidates):
+                in_scope = [c for c in candidates if is_in_scope(self._audio.paths[c[1]], c[1])]
+                candidates = in_scope or candidates
+        names = dict(candidates)
+        for clip, name in set(candidates) - set(names.items()):
+            raise HarnessError(
+                f"'{clip}' in {path} may mean {name} or {names[clip]}. Give its path."
+            )
+        if names:
+            root = posixpath.commonpath(list(map(posixpath.dirname, names.values()))) or "."
+            parts = {path: labels.rename_clips(names)}
+            self._add_sources(root, path, parts, split or "train")
 
+    def _add_class_directories(self) -> set[str]:
+        """Add the subdirectories as classes, or theirs if they name splits. Return the audio."""
+        names_by_root = defaultdict(list)
+        common = posixpath.commonpath(list(map(posixpath.dirname, self._audio.paths)))
+        for name in self._audio.paths:
+            directory = (find_marker(name) or ("", ""))[1]
+            has_classes = directory != posixpath.dirname(name)
+            is_root = has_classes and posixpath.dirname(directory) == common
+            names_by_root[directory if is_root else common].append(name)
+        tagged = set()
+        for root, names in names_by_root.items():
+            clips = {posixpath.relpath(name, root or "."): name for name in names}
+            labels = read_class_directories(root, clips)
+            labels = labels.rename_clips({clip: clips[clip] for clip in labels.clips})
+            if labels.clips:
+                skipped = [posixpath.relpath(o, root or ".") for o in names_by_root if o > root]
+                self._add_sources(
+                    root or ".",
+                    None,
+                    {self._directory / root: labels},
+                    "train",
+                    skipped if root == common else [],
+                )
+                tagged |= set(labels.clips)
+        if not tagged:
+            raise HarnessError(f"--class-directories: {self._directory} has no subdirectories.")
+        return tagged
 
-def _find_named_split(relative_path: str) -> str | None:
-    """Return `test` or `select` if a word of a label file's `relative_path` names that split."""
-    words = set(re.findall("[a-z]+", relative_path.lower()))
-    return next((split for split, names in _SPLIT_WORDS.items() if names & words), None)
+    def _add_sources(
+        self,
+        root: str,
+        labels_path: Path | None,
+        parts: Mapping[Path, Labels],
+        default_split: str,
+        skipped: Sequence[str] = (),
+    ) -> None:
+        """Add a source for each of the user's splits among the recordings that `parts` label."""
+        keys: dict[str, Any] = {"audio": self._format_path(self._directory / root)}
+        keys["labels"] = self._format_path(labels_path) if labels_path else CLASS_DIRECTORIES
+        keys |= self._label_keys | {"metadata": next(map(self._format_path, self._metadata), None)}
+        kind = "weak" if any(labels.events is None for labels in parts.values()) else "strong"
+        names = [clip for labels in parts.values() for clip in labels.clips]
+        attributes = merge_attributes([*self._metadata.values(), *parts.values()])
+        keys["site_column"], sites = attributes.get("site", (None, {}))
+        split_values = attributes["split"].values if "split" in attributes else {}
+        values = {name: split_values.get(name, set()) for name in names}
+        cells = set().union(*values.values())
+        is_named_table = labels_path in parts and find_named_split(Path(keys["labels"]).stem)
+        if len(cells) > 1 or any(map(find_named_split, cells)):
+            filters = list(divide_by_column(values, labels_path))
+        elif is_named_table:
+            filters = [(default_split, {})]
+        else:
+            # A directory of label files also brings the recordings that have none.
+            all_names = names if labels_path in parts or not labels_path else self._audio.paths
+            used = {(find_marker(name) or [default_split])[0] for name in names}
+            filters = [
+                f for f in divide_by_directory(all_names, root, default_split) if f[0] in used
+            ]
+        for split, split_filter in filters:
+            if skipped:
+                split_filter["skip_directories"] = [
+                    *split_filter.get("skip_directories", ()),
+                    *skipped,
+                ]
+            self._sources.append((split, kind, keys | split_filter))
+        for name in names:
+            marker = None if is_named_table else find_marker(name)
+            split = find_named_split(" ".join(values[name])) or (marker or [default_split])[0]
+            for site in sites.get(name, ()):
+                self._splits_by_site[site].add(split)
+        for path, labels in parts.items() if labels_path else ():
+            self._labels[path] = labels
+            splits = " and ".join(kind if split == "train" else split for split, _ in filters)
+            self._roles[path] = f"Labels for {splits}, as {labels.format_name}"
+
+    def _write_sources(self, has_unlabelled_audio: bool) -> None:
+        """Add the sources to `config`, with one for any unlabelled audio that is not held out."""
+        training = {"train"} if any(s[0] == "train" for s in self._sources) else {"train", "dev"}
+        # One site cannot be held out, and the user's own split may divide a site on purpose.
+        site_splits = self._splits_by_site.values()
+        uses_sites = len(site_splits) > 1 and all(len(splits) == 1 for splits in site_splits)
+        sources = defaultdict(list)
+        for split, kind, keys in self._sources:
+            name = kind if split in training else "test" if split == "test" else "select"
+            keys = keys if uses_sites else keys | {"site_column": None}
+            sources[name].append({key: value for key, value in keys.items() if value})
+        if has_unlabelled_audio:
+            markers = set(filter(None, map(find_marker, self._audio.paths)))
+            keys = {
+                "skip_directories": sorted(path for split, path in markers if split not in training)
+            }
+            for path, metadata in self._metadata.items():
+                keys["metadata"] = self._format_path(path)
+                for role, (column, values) in metadata.attributes.items():
+                    cells = {""}.union(*values.values())
+                    kept = [c for c in cells if (find_named_split(c) or "train") in training]
+                    keys |= (
+                        {"split": sorted(kept)}
+                        if role == "split"
+                        else {"site_column": uses_sites and column}
+                    )
+            keys = {key: value for key, value in keys.items() if value}
+            audio = self._format_path(self._directory)
+            sources["unlabeled"].append({"audio": audio, **keys} if keys else audio)
+        self.config |= {
+            name: items[0] if len(items) == 1 else items for name, items in sources.items()
+        }

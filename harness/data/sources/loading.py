@@ -20,6 +20,7 @@ from harness.data.splits.evaluation_splits import (
     NON_TEST_SPLITS,
     separate_evaluation_splits,
 )
+from harness.data.splits.lock_file import Draws, read_lock_file, update_lock_file
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
 from harness.storage.files import expand_user
 from harness.storage.yaml_files import read_yaml, validate_config
@@ -49,8 +50,10 @@ def check_dataset(
     audio info; without it, every file is decoded.
     """
     diagnostics = Diagnostics()
-    config, base = _read_config(expand_user(path).resolve(), diagnostics)
-    return read_dataset(config, base, diagnostics, get_cache_path), diagnostics
+    path = expand_user(path).resolve()
+    config, base = _read_config(path, diagnostics)
+    lock_path = (path / DATASET_FILENAME if path.is_dir() else path).with_suffix(".lock")
+    return read_dataset(config, base, diagnostics, get_cache_path, lock_path), diagnostics
 
 
 def read_dataset(
@@ -58,14 +61,21 @@ def read_dataset(
     base: Path,
     diagnostics: Diagnostics,
     get_cache_path: CachePathFactory | None = None,
+    lock_path: Path | None = None,
 ) -> Dataset | None:
-    """Read `config`, whose paths are relative to `base`. Return None if there are errors."""
+    """Read `config`, whose paths are relative to `base`. Return None if there are errors.
+
+    The file `lock_path` records the splits that are held out, if there are any.
+    """
     splits = _read_splits(config, base, diagnostics, get_cache_path)
     check_dataset_keys(config, diagnostics)
-    _check_classes(splits, diagnostics)
+    _check_classes(splits, config, diagnostics)
     if not diagnostics.errors:
         with diagnostics.collect():
-            return _build_dataset(splits, config, config.name or base.name, diagnostics.notes)
+            draws, name = read_lock_file(lock_path), config.name or base.name
+            dataset = _build_dataset(splits, config, name, draws, diagnostics.notes)
+            diagnostics.notes += update_lock_file(lock_path, draws) if lock_path else []
+            return dataset
     return None
 
 
@@ -214,7 +224,9 @@ def _check_skipped_periods(recording: Recording) -> None:
             )
 
 
-def _check_classes(splits: dict[str, Split], diagnostics: Diagnostics) -> None:
+def _check_classes(
+    splits: dict[str, Split], config: DatasetConfig, diagnostics: Diagnostics
+) -> None:
     # By spelling key, each spelling and the first split that uses it.
     spellings: dict[str, dict[str, str]] = defaultdict(dict)
     for split in splits.values():
@@ -228,7 +240,7 @@ def _check_classes(splits: dict[str, Split], diagnostics: Diagnostics) -> None:
                 "file."
             )
     classes = {label for split in splits.values() for label in split.classes}
-    annotated = {c for split in splits.values() for r in split for c in r.annotated or ()}
+    annotated = {c for source in config.list_sources() for c in source.annotated_classes or ()}
     unmatched = annotated - classes
     if unmatched and not diagnostics.errors:
         label = min(unmatched)
@@ -246,15 +258,13 @@ def _check_classes(splits: dict[str, Split], diagnostics: Diagnostics) -> None:
 
 
 def _build_dataset(
-    splits: dict[str, Split], config: DatasetConfig, name: str, notes: list[str]
+    splits: dict[str, Split], config: DatasetConfig, name: str, draws: Draws, notes: list[str]
 ) -> Dataset:
     if not any(splits[labelled].classes for labelled in LABELLED_SPLITS if labelled in splits):
         raise HarnessError("The data has no strong or weak labels to train on.")
-    splits = separate_evaluation_splits(splits, config, notes)
+    splits = separate_evaluation_splits(splits, config, draws, notes)
     training = {key: splits[key] for key in TRAINING_SPLITS if key in splits}
     classes = {label for split in training.values() for label in split.classes}
-    if not classes:
-        raise HarnessError("Every labelled training clip is a copy of held-out audio.")
     tests = {key: split for key, split in splits.items() if key not in NON_TEST_SPLITS}
     for split in (splits["select"], *tests.values()):
         if not split.classes:
@@ -265,10 +275,4 @@ def _build_dataset(
         if classes - split.classes:
             absent = format_truncated_list(sorted(classes - split.classes))
             notes.append(f"{split.name}: no labels, so not in its averages: {absent}.")
-    dataset = Dataset(name, tuple(sorted(classes)), training, splits["select"], tests, notes)
-    for test_name, sites in dataset.shared_sites.items():
-        notes.append(
-            f"{test_name}: {len(sites)} sites are also in training or select: "
-            f"{format_truncated_list(sites)}."
-        )
-    return dataset
+    return Dataset(name, tuple(sorted(classes)), training, splits["select"], tests, notes)

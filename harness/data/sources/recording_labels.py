@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.data.dataset import Recording
+from harness.data.dataset import Recording, merge_spans
 from harness.errors import format_truncated_list
 from harness.tables import ALL_CLASSES, Events, Labels
+from harness.tables.label_types import find_unreviewed
 
+CONTEXT_SECONDS = 5.0
+"""The audio on each side of a reviewed row that the model hears, but is not trained on."""
 _ROUNDING_SECONDS = 0.01
 """An event that ends less than this after its recording is shortened without a note."""
 
@@ -56,6 +59,10 @@ def attach_labels(
     merged, merge_count = events.merged()
     merged_by_clip, unmerged_by_clip = merged.group_by_clip(), events.group_by_clip()
     unknown_by_clip = _cut_at_end(unknown, recordings).merged()[0].group_by_clip()
+    rejected_by_clip = {}
+    if labels.rejected is not None:
+        rejected = _cut_at_end(labels.rejected.rename_classes(classes), recordings)
+        rejected_by_clip = rejected.group_by_clip()
     labelled = []
     for name, recording in recordings.items():
         has_overlaps = len(unmerged_by_clip[name]) > len(merged_by_clip[name])
@@ -66,9 +73,32 @@ def attach_labels(
                 unmerged_events=tuple(sorted(unmerged_by_clip[name])) if has_overlaps else (),
                 unknown=tuple(sorted(unknown_by_clip[name])),
                 annotated=annotated.get(name),
+                rejected=tuple(rejected_by_clip[name]) if name in rejected_by_clip else None,
             )
         )
     return labelled, merge_count
+
+
+def crop_to_reviewed(recording: Recording) -> list[Recording]:
+    """Return the spans around a recording's verdicts, in which all else is unknown.
+
+    A recording whose labels are not verdicts stays whole.
+    """
+    if recording.rejected is None:
+        return [recording]
+    duration, rows = recording.audio.duration, [*(recording.events or ()), *recording.rejected]
+    spans = merge_spans(
+        (max(0, row.onset - CONTEXT_SECONDS), min(duration, row.offset + CONTEXT_SECONDS))
+        for row in rows
+    )
+    clips = []
+    for span in spans:
+        clip = recording if span == (0, duration) else recording.crop(*span)
+        reviewed = [*(clip.events or ()), *(clip.rejected or ())]
+        unknown = tuple(find_unreviewed(reviewed, clip.audio.duration))
+        annotated = tuple(sorted({row.event_label for row in reviewed}))
+        clips.append(replace(clip, unknown=unknown, annotated=annotated))
+    return clips
 
 
 def _cut_at_end(events: Events, recordings: Mapping[str, Recording]) -> Events:

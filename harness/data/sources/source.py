@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from harness.audio import AudioError
 from harness.audio.info_cache import inspect_audio_files
@@ -19,13 +19,20 @@ from harness.data.sources.dataset_keys import (
     find_unmatched_exclusions,
     map_classes,
 )
-from harness.data.sources.recording_labels import attach_labels, check_times, describe_overruns
+from harness.data.sources.recording_labels import (
+    attach_labels,
+    check_times,
+    crop_to_reviewed,
+    describe_overruns,
+)
 from harness.data.sources.source_labels import SourceLabels, read_source_labels, resolve_path
 from harness.errors import HarnessError, format_truncated_list
 from harness.storage.files import expand_user
 from harness.storage.hashing import hash_json
 from harness.tables import Labels
+from harness.tables.label_types import Attribute
 from harness.tables.merging import merge_labels
+from harness.tables.split_names import find_named_split
 
 CachePathFactory = Callable[[str], Path]
 """Returns the path of the cache file with a given name."""
@@ -90,8 +97,7 @@ class SourceReader:
         self.exclusions = Exclusions(config.exclude, diagnostics.key_usage)
         cache_name = f"audio-{hash_json([str(self.root), source.labels])}"
         self.cache_path = get_cache_path(cache_name) if get_cache_path else None
-        self.sites: dict[str, str] = {}
-        """The site of each recording that `site_column` covers."""
+        self.attributes: dict[str, Attribute] = {}
         self.missing: list[str] = []
         """The labelled clips that have no usable audio."""
         self.unannotated: list[Recording] = []
@@ -99,8 +105,9 @@ class SourceReader:
 
     def read(self) -> list[Recording]:
         """Return the labelled recordings, or all recordings if the source has no `labels`."""
-        names = [name for name in self.audio.paths if not self._is_excluded(name)]
         source_labels = self._read_labels()
+        names = [name for name in self.audio.paths if not self._is_excluded(name)]
+        names = list(filter(self._is_selected, names))
         parts = source_labels.parts
         labelled = {clip for labels in parts.values() for clip in labels.clips}
         if source_labels.lists_recordings:
@@ -112,12 +119,13 @@ class SourceReader:
         if self.source.labels is not None:
             self.unannotated = [r for name, r in recordings.items() if name not in labelled]
             recordings = {name: r for name, r in recordings.items() if name in labelled}
-        if not recordings:
+        is_filtered = self.source.skip_directories or self.source.split
+        if not recordings and (self.source.labels or not is_filtered):
             example = f" Its labels name, for example, '{self.missing[0]}'." if self.missing else ""
             raise HarnessError(f"{self.root} has no usable audio.{example}")
         if self.source.labels is None:
             return list(recordings.values())
-        clips = self._attach_labels(recordings, parts)
+        clips = [c for r in self._attach_labels(recordings, parts) for c in crop_to_reviewed(r)]
         if self.source.annotated_spans is None:
             return clips
         spans_path = resolve_path(self.base, self.source.annotated_spans)
@@ -128,6 +136,46 @@ class SourceReader:
             return False
         # Not under `root`, in which symbolic links have lost the names that the user knows.
         return self.exclusions.matches(self.base / expand_user(self.source.audio) / name)
+
+    def _is_selected(self, name: str) -> bool:
+        """Return whether the source's `split`, `directories` and `skip_directories` keep `name`."""
+        source = self.source
+        if source.split is not None and self._get_attribute("split", name) not in source.split:
+            return False
+        if source.directories == ["."] and not source.skip_directories:
+            return True
+        parents = PurePosixPath(name).parents
+        if name not in self.audio.paths:  # a clip without audio, whose name may have any prefix
+            return len(parents) == 1 or not (
+                any(PurePosixPath(d).name in parents[0].parts for d in source.skip_directories)
+                or all(
+                    PurePosixPath(d).name not in ("", *parents[0].parts) for d in source.directories
+                )
+            )
+        is_skipped = any(PurePosixPath(d) in parents for d in source.skip_directories)
+        return not is_skipped and any(PurePosixPath(d) in parents for d in source.directories)
+
+    def _get_attribute(self, role: str, name: str) -> str:
+        """Return the site or split that a column gives the recording `name`, or ""."""
+        if role not in self.attributes:
+            column = self.source.site_column if role == "site" else role
+            raise HarnessError(
+                f"{self.source.metadata or self.source.labels} has no {column} column."
+            )
+        column, values = self.attributes[role]
+        cells = sorted(values.get(name, ()))
+        if len(cells) > 1:
+            raise HarnessError(f"{self.source.labels}: the {column} of '{name}' is both {cells}.")
+        return "".join(cells)
+
+    def _check_split_column(self) -> None:
+        column, values = self.attributes.get("split", ("", {}))
+        cells = sorted(set().union(*(values.get(name, ()) for name in self.audio.paths)))
+        if self.source.split is None and len(set(map(find_named_split, cells))) > 1:
+            raise HarnessError(
+                f"{self.source.labels}: the column '{column}' marks the splits {cells}. Give each "
+                f"source its own, as in `split: [{cells[0]}]`, or set `ignore_columns: [{column}]`."
+            )
 
     def _skip_clip(self, name: str, reason: str, is_unreadable: bool) -> None:
         self.missing.append(name)
@@ -140,11 +188,12 @@ class SourceReader:
         result = read_source_labels(
             self.source, self.config, self.base, self.audio, self.exclusions
         )
-        self.sites = result.sites
+        self.attributes = result.attributes
+        self._check_split_column()
         self.diagnostics.key_usage.labels |= result.classes
         self.diagnostics.key_usage.unread_source_count -= 1
         for clip in result.missing:
-            if not self._is_excluded(clip):
+            if not self._is_excluded(clip) and self._is_selected(clip):
                 reason = f"{clip} has labels, but no audio in {self.root}."
                 self._skip_clip(clip, reason, is_unreadable=False)
         notes = [
@@ -172,7 +221,7 @@ class SourceReader:
                 self._skip_unreadable(name, reason, labelled)
             else:
                 audio = info.open(path, self.source.channel)
-                site = self.sites.get(name) or self._match_site_pattern(name)
+                site = self._get_site(name)
                 recordings[name] = Recording(name, audio, info.content_hash, info.silent, site)
         return recordings
 
@@ -182,9 +231,10 @@ class SourceReader:
         else:
             self.diagnostics.notes.append(f"Unlabelled audio is left out: {reason}")
 
-    def _match_site_pattern(self, name: str) -> str | None:
-        if self.config.site_pattern is None:
-            return None
+    def _get_site(self, name: str) -> str | None:
+        site = self._get_attribute("site", name) if self.source.site_column else self.source.site
+        if site or self.config.site_pattern is None:
+            return site or None
         match = re.search(self.config.site_pattern, name)
         if not match:
             raise HarnessError(f"site_pattern does not match '{name}' in {self.root}.")
@@ -199,15 +249,14 @@ class SourceReader:
         }
         durations = {name: recording.audio.duration for name, recording in recordings.items()}
         event_parts = [labels.events for labels in parts.values() if labels.events]
-        for events in [
-            *event_parts,
-            *(labels.unknown for labels in parts.values() if labels.unknown),
-        ]:
+        other_parts = [e for part in parts.values() for e in (part.unknown, part.rejected) if e]
+        for events in [*event_parts, *other_parts]:
             with self.diagnostics.collect():
                 check_times(events, durations)
         self.diagnostics.notes += describe_overruns(event_parts, durations)
         labels = merge_labels(self.root, parts)
-        classes = map_classes(labels.classes, self.config)
+        rejected_classes = labels.rejected.classes if labels.rejected else ()
+        classes = map_classes([*labels.classes, *rejected_classes], self.config)
         labelled, merge_count = attach_labels(recordings, labels, classes)
         if merge_count:
             self.diagnostics.notes.append(

@@ -8,11 +8,12 @@ from harness.data.sources.audio_index import AudioIndex, assign_recordings
 from harness.data.sources.dataset_keys import Exclusions
 from harness.errors import HarnessError
 from harness.storage.files import expand_user
-from harness.tables import LabelOptions, Labels, read_groups, read_labels
+from harness.tables import LabelOptions, Labels, read_labels
 from harness.tables.class_directories import read_class_directories
-from harness.tables.file_names import describe_model_outputs
+from harness.tables.clip_tables import read_metadata
 from harness.tables.label_files import list_label_files, read_label_files
-from harness.tables.merging import select_distinct
+from harness.tables.label_types import Attribute
+from harness.tables.merging import merge_attributes, select_distinct
 
 
 @dataclass
@@ -25,8 +26,8 @@ class SourceLabels:
     """The labelled clips that have no audio file."""
     classes: set[str] = field(default_factory=set)
     """Every label, including those of the `missing` clips."""
-    sites: dict[str, str] = field(default_factory=dict)
-    """The site of each recording that `site_column` covers."""
+    attributes: dict[str, Attribute] = field(default_factory=dict)
+    """The columns of sites and splits. They cover the `missing` clips too."""
     notes: list[str] = field(default_factory=list)
     lists_recordings: bool = False
     """True if the source consists only of the labelled recordings, as with a table."""
@@ -47,26 +48,31 @@ def read_source_labels(
     """Read the labels of `source`, one of the sources of `config`, for the recordings `audio`."""
     path = _get_labels_path(source, base)
     options = config.get_label_options(source)
-    if path is not None and not path.is_dir():
-        return _read_table(path, options, source.site_column, audio)
-    if source.site_column:
-        raise HarnessError(
-            f"site_column needs `labels` to be one table; got {source.labels}. Use site_pattern."
-        )
     if source.labels is None:
-        return SourceLabels()
-    if path is None:
-        labels = read_class_directories(audio.root, audio.paths)
-        return SourceLabels(
-            {audio.root: labels}, classes=set(labels.classes), lists_recordings=True
+        result = SourceLabels()
+    elif path is None or not path.is_dir():
+        if path is None:
+            labels = read_class_directories(audio.root, audio.paths)
+        else:
+            labels = read_labels(path, options, list(audio.paths))
+        matched, missing = audio.match_labels(labels)
+        parts, attributes = {path or audio.root: matched}, merge_attributes([labels, matched])
+        result = SourceLabels(
+            parts, missing, set(labels.classes), attributes, lists_recordings=True
         )
-    reserved_paths = _list_named_paths(config, base, path)
-    files = [
-        file
-        for file in list_label_files(path)
-        if not exclusions.matches(file) and reserved_paths.isdisjoint((file, *file.parents))
-    ]
-    return _read_directory(path, files, options, audio)
+    else:
+        reserved_paths = _list_named_paths(config, base, path)
+        files = [
+            file
+            for file in list_label_files(path)
+            if not exclusions.matches(file) and reserved_paths.isdisjoint((file, *file.parents))
+        ]
+        result = _read_directory(path, files, options, audio)
+    if source.metadata:
+        metadata = read_metadata(resolve_path(base, source.metadata), options)
+        attributes = merge_attributes([metadata, audio.match_labels(metadata)[0]])
+        result.attributes = attributes | result.attributes
+    return result
 
 
 def _get_labels_path(source: SourceConfig, base: Path) -> Path | None:
@@ -76,27 +82,11 @@ def _get_labels_path(source: SourceConfig, base: Path) -> Path | None:
 
 
 def _list_named_paths(config: DatasetConfig, base: Path, directory: Path) -> set[Path]:
-    """Return the `labels` and `annotated_spans` of any source that are below `directory`."""
+    """Return the tables and directories of any source that are below `directory`."""
     sources = config.list_sources()
     paths = [_get_labels_path(source, base) for source in sources]
-    paths += [resolve_path(base, s.annotated_spans) for s in sources if s.annotated_spans]
+    paths += [resolve_path(base, p) for s in sources for p in (s.annotated_spans, s.metadata) if p]
     return {path for path in paths if path and directory in path.parents}
-
-
-def _read_table(
-    path: Path, options: LabelOptions, site_column: str | None, audio: AudioIndex
-) -> SourceLabels:
-    labels = read_labels(path, options, list(audio.paths))
-    recordings = audio.match_table(labels.clips)
-    names = {clip: name for clip, name in recordings.items() if name is not None}
-    sites = read_groups(path, site_column, options.columns) if site_column else {}
-    return SourceLabels(
-        parts={path: labels.rename_clips(names)},
-        missing=[clip for clip in recordings if clip not in names],
-        classes=set(labels.classes),
-        sites={names[clip]: site for clip, site in sites.items() if clip in names},
-        lists_recordings=True,
-    )
 
 
 def _read_directory(
@@ -104,14 +94,14 @@ def _read_directory(
 ) -> SourceLabels:
     files = read_label_files(paths, options)
     parts, missing = assign_recordings(files.labels, directory, audio)
-    labelled = {clip for labels in parts.values() for clip in labels.clips}
-    files.check_failures(directory, audio, labelled)
-    notes = [describe_model_outputs(directory, files.model_outputs)] if files.model_outputs else []
+    files.check_failures(directory, audio, " If it is not a label file, list it under `exclude`.")
+    notes = files.describe_model_outputs(directory)
     if not parts and not missing:
         raise HarnessError(" ".join([f"{directory} has no label files.", *notes]))
     return SourceLabels(
         parts=select_distinct(parts),
         missing=missing,
         classes={name for labels in files.labels.values() for name in labels.classes},
+        attributes=merge_attributes(parts.values()),
         notes=notes,
     )

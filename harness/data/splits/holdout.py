@@ -1,6 +1,7 @@
 """Seeded partitions of a split. A group, which is a recording or a site, is never divided."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from statistics import median
 
 from harness.data.dataset import Split
@@ -19,11 +20,14 @@ def get_fold_groups(split: Split, fold: int, fold_count: int) -> set[str]:
     return set(groups[fold::fold_count]) if len(groups) > 1 else set()
 
 
-def select_holdout_groups(split: Split, share: float, seed: object) -> set[str]:
+def select_holdout_groups(
+    split: Split, share: float, seed: object, fixed: Mapping[str, bool] | None = None
+) -> set[str]:
     """Return groups with about `share` of the split's duration, from 0 to 1.
 
     Every class keeps a group in training, and gets a held-out group too where one is short enough.
-    The result is empty if `share` is 0 or no group can be spared.
+    The result is empty if `share` is 0 or no group can be spared. `fixed` says of some groups
+    whether they are held out.
     """
     classes: dict[str, set[str]] = defaultdict(set)
     microseconds: Counter[str] = Counter()
@@ -38,14 +42,16 @@ def select_holdout_groups(split: Split, share: float, seed: object) -> set[str]:
     sizes = {group: microseconds[group] * len(groups) / total_microseconds for group in groups}
     target_size, median_size = share * len(groups), median(sizes.values())
     total_counts = Counter(label for labels in classes.values() for label in labels)
-    holdout_counts: Counter[str] = Counter()
-    holdout_groups: set[str] = set()
-    holdout_size = 0.0
+    fixed = fixed or {}
+    holdout_groups = {group for group in fixed if fixed[group]}
+    holdout_counts = Counter(label for group in holdout_groups for label in classes[group])
+    holdout_size = sum(sizes[group] for group in sorted(holdout_groups))
 
     def try_hold_out(group: str) -> None:
         nonlocal holdout_size
         keeps_classes = all(holdout_counts[c] + 1 < total_counts[c] for c in classes[group])
-        if keeps_classes and group not in holdout_groups and len(holdout_groups) + 1 < len(groups):
+        is_free = group not in holdout_groups and group not in fixed
+        if keeps_classes and is_free and len(holdout_groups) + 1 < len(groups):
             holdout_groups.add(group)
             holdout_counts.update(classes[group])
             holdout_size += sizes[group]

@@ -1,13 +1,13 @@
-"""Finds training recordings that hold the audio of an evaluation split.
+"""Finds recordings that hold the same audio.
 
-Each `find_*` function takes the `candidates` to check and the `evaluation` recordings.
+Each `find_*` function returns pairs of an index in `candidates` and an index in `evaluation`.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache, lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -16,20 +16,21 @@ from harness.audio.landmarks import LANDMARK_TYPE
 from harness.data.dataset import Recording
 from harness.tables.names import get_clip_key
 
+OFFSET_BITS = 16
 MIN_OVERLAP_SECONDS = 1e-3
 """Adjacent spans may overlap by less, from rounding."""
 
-MAX_SAME_NAME_FILES = 20
-"""A filename that more evaluation files share says nothing about which may be the original."""
-MAX_CODEC_DELAY_SECONDS = 0.25
+MAX_FILES_PER_KEY = 20
+"""A filename or pattern of peaks that more files share does not identify an original."""
 COMPARED_SECONDS = 5.0
 COMPARED_SAMPLE_RATE = 8000
-MIN_COPY_CORRELATION = 0.8
+COMPARED_PEAK_COUNT = 16
+MIN_CONVERTED_CORRELATION = 0.8
+MIN_RESCALED_CORRELATION = 0.98
 
-MIN_SHARED_LANDMARKS = 2
-MIN_SHARED_LANDMARK_RATIO = 0.2
-"""Relative to the landmarks of the shorter recording."""
-SUFFICIENT_SHARED_LANDMARKS = 20
+SHARED_LANDMARK_LIMITS = (2, 20)
+SHARED_LANDMARK_RATIO = 0.05
+"""The landmarks that make a shared passage, relative to those of the shorter recording."""
 
 AUDIOSET_CLIP_SECONDS = 10
 """AudioSet's names span this long, even where the video ends earlier."""
@@ -40,154 +41,162 @@ _VIDEO_CLIP_NAME = re.compile(
     r"Y?([\w-]{10}[AEIMQUYcgkosw048])_(\d{1,5}(?:\.\d+)?)_(\d{1,5}(?:\.\d+)?)", re.ASCII
 )
 
-
-class SourceSpan(NamedTuple):
-    """The interval, in seconds, that a recording covers in the source identified by `key`."""
-
-    key: Hashable
-    start: float
-    end: float
+Recordings = Sequence[Recording]
+Pairs = set[tuple[int, int]]
 
 
-def find_identical(
-    candidates: Sequence[Recording], evaluation: Sequence[Recording]
-) -> dict[int, Recording]:
-    """Map the index of each candidate that has an evaluation recording's samples to the latter."""
-
-    def get_span(recording: Recording) -> SourceSpan | None:
-        return None if recording.silent else _get_file_span(recording, recording.content_hash)
-
-    return dict(_pair_overlapping(candidates, evaluation, get_span))
+def find_shared_audio(candidates: Recordings, evaluation: Recordings) -> Pairs:
+    """Return the pairs that any of the other functions finds."""
+    finders = (find_identical, find_copies, find_video_overlaps, find_shared_passages)
+    return set().union(*(find(candidates, evaluation) for find in finders))
 
 
-def find_copies(candidates: Sequence[Recording], evaluation: Sequence[Recording]) -> set[int]:
-    """Return the indices of identical candidates, and of converted copies that kept their name."""
-
-    def get_span(recording: Recording) -> SourceSpan:
-        path = recording.audio.path
-        return _get_file_span(recording, (path.parent, get_clip_key(path.name)))
-
-    indices = set(find_identical(candidates, evaluation))
-    indices.update(index for index, _ in _pair_overlapping(candidates, evaluation, get_span))
-    return indices | _find_copies_in_other_directories(candidates, evaluation)
+def find_identical(candidates: Recordings, evaluation: Recordings) -> Pairs:
+    """Return the pairs that overlap in files with the same samples."""
+    return _pair_overlapping(candidates, evaluation, lambda r: [] if r.silent else [r.content_hash])
 
 
-def _find_copies_in_other_directories(
-    candidates: Sequence[Recording], evaluation: Sequence[Recording]
-) -> set[int]:
-    """Names such as `0001` recur in unrelated directories, so the audio has to match too."""
-    paths = {recording.audio.path for recording in evaluation}
-    file_counts = Counter(get_clip_key(path.name) for path in paths)
-
-    def get_span(recording: Recording) -> SourceSpan | None:
-        key = get_clip_key(recording.audio.path.name)
-        return _get_file_span(recording, key) if file_counts[key] <= MAX_SAME_NAME_FILES else None
+def find_copies(candidates: Recordings, evaluation: Recordings) -> Pairs:
+    """Return converted copies that kept their name, and louder or quieter ones under any name."""
 
     @cache
-    def get_format(audio: AudioFile) -> tuple[str, int]:
-        return audio.path.suffix.lower(), audio.sample_rate
+    def get_format(path: Path) -> tuple[str, int]:
+        return path.suffix.lower(), AudioFile(path, 0).sample_rate
 
-    @lru_cache(maxsize=256)
-    def read_middle(audio: AudioFile) -> Samples:
-        start = max(0, (audio.duration - COMPARED_SECONDS) / 2)
-        return audio.span(start, COMPARED_SECONDS).read(COMPARED_SAMPLE_RATE)
+    def list_path_keys(recording: Recording) -> list[Hashable]:
+        return [(recording.audio.path.parent, get_clip_key(recording.audio.path.name))]
 
-    def is_copy(first: AudioFile, second: AudioFile) -> bool:
-        return (
-            abs(first.duration - second.duration) <= MAX_CODEC_DELAY_SECONDS
-            and get_format(first) != get_format(second)
-            and _correlate(read_middle(first), read_middle(second)) > MIN_COPY_CORRELATION
-        )
+    def list_names(recording: Recording) -> list[Hashable]:
+        return [get_clip_key(recording.audio.path.name)]
 
-    pairs = _pair_overlapping(candidates, evaluation, get_span)
-    return {index for index, other in pairs if is_copy(candidates[index].audio, other.audio)}
+    def list_peak_patterns(recording: Recording) -> list[Hashable]:
+        landmarks = np.frombuffer(recording.audio.landmarks, LANDMARK_TYPE)[:COMPARED_PEAK_COUNT]
+        offsets = (landmarks % 2**OFFSET_BITS).tolist()
+        return [*zip(offsets, offsets[1:], offsets[2:], strict=False)] or list_names(recording)
+
+    pairs = _pair_overlapping(candidates, evaluation, list_path_keys)
+    # Names such as `0001` recur in unrelated directories, so the audio has to match too.
+    same_names = _pair_overlapping(candidates, evaluation, list_names)
+    same_peaks = _pair_overlapping(candidates, evaluation, list_peak_patterns)
+    for pair in (same_names | same_peaks) - pairs:
+        first, second = candidates[pair[0]].audio, evaluation[pair[1]].audio
+        is_converted = pair in same_names and get_format(first.path) != get_format(second.path)
+        threshold = MIN_CONVERTED_CORRELATION if is_converted else MIN_RESCALED_CORRELATION
+        if (is_converted or pair in same_peaks) and _correlate(first, second) > threshold:
+            pairs.add(pair)
+    return pairs
 
 
-def find_video_overlaps(
-    candidates: Sequence[Recording], evaluation: Sequence[Recording]
-) -> set[int]:
-    """Return the indices of candidates named after the same seconds of the same video."""
+def find_video_overlaps(candidates: Recordings, evaluation: Recordings) -> Pairs:
+    """Return the pairs that are named after the same seconds of the same video."""
 
-    def get_span(recording: Recording) -> SourceSpan | None:
+    def list_videos(recording: Recording) -> list[Hashable]:
         match = _VIDEO_CLIP_NAME.fullmatch(recording.audio.path.stem)
-        if not match:
-            return None
-        start, end, duration = float(match[2]), float(match[3]), recording.audio.duration
         # `soundscapes_1_500` also matches, but its numbers do not fit its duration.
-        min_span = duration - VIDEO_SPAN_TOLERANCE_SECONDS
-        max_span = max(duration, AUDIOSET_CLIP_SECONDS) + VIDEO_SPAN_TOLERANCE_SECONDS
-        return SourceSpan(match[1], start, end) if min_span <= end - start <= max_span else None
+        min_span = recording.audio.duration - VIDEO_SPAN_TOLERANCE_SECONDS
+        max_span = max(recording.audio.duration, AUDIOSET_CLIP_SECONDS)
+        max_span += VIDEO_SPAN_TOLERANCE_SECONDS
+        is_clip = match and min_span <= float(match[3]) - float(match[2]) <= max_span
+        return [match[1]] if match and is_clip else []
 
-    return {index for index, _ in _pair_overlapping(candidates, evaluation, get_span)}
+    def get_span(recording: Recording) -> tuple[float, float]:
+        *_, start, end = recording.audio.path.stem.split("_")
+        return float(start), float(end)
+
+    return _pair_overlapping(candidates, evaluation, list_videos, get_span)
 
 
-def find_shared_passages(
-    candidates: Sequence[Recording], evaluation: Sequence[Recording]
-) -> set[int]:
-    """Return the indices of candidates whose file shares a passage with another, evaluated file."""
-    files = list({recording.content_hash: recording for recording in evaluation}.values())
-    landmarks, file_indices = _concatenate_landmarks(files)
+def find_shared_passages(candidates: Recordings, evaluation: Recordings) -> Pairs:
+    """Pair each candidate with the first recordings of other files that share its passages."""
+    landmarks, owners = _concatenate_landmarks(evaluation)
     landmarks, first_positions = np.unique(landmarks, return_index=True)
     if not len(landmarks):
         return set()
-    queries, candidate_indices = _concatenate_landmarks(candidates)
+    queries, indices = _concatenate_landmarks(candidates)
     positions = np.searchsorted(landmarks, queries).clip(max=len(landmarks) - 1)
     is_match = landmarks[positions] == queries
-    matches = set(zip(candidate_indices[is_match], positions[is_match], strict=True))
-    shared_counts = Counter(
-        (int(index), file_indices[first_positions[position]]) for index, position in matches
+    keys = np.unique(indices[is_match] * len(landmarks) + positions[is_match])
+    indices, positions = np.divmod(keys, len(landmarks))
+    counts = Counter(
+        zip(indices.tolist(), owners[first_positions[positions]].tolist(), strict=True)
     )
-    indices = set()
-    for (index, file_index), shared_count in shared_counts.items():
-        pair = candidates[index], files[file_index]
+    pairs = set()
+    for (index, other_index), shared_count in counts.items():
+        pair = candidates[index], evaluation[other_index]
         landmark_count = min(len(r.audio.landmarks) for r in pair) // LANDMARK_TYPE.itemsize
-        required_count = np.clip(
-            MIN_SHARED_LANDMARK_RATIO * landmark_count,
-            MIN_SHARED_LANDMARKS,
-            SUFFICIENT_SHARED_LANDMARKS,
-        )
+        required_count = np.clip(SHARED_LANDMARK_RATIO * landmark_count, *SHARED_LANDMARK_LIMITS)
         if shared_count >= required_count and pair[0].content_hash != pair[1].content_hash:
-            indices.add(index)
-    return indices
+            pairs.add((index, other_index))
+    # A file's landmarks are listed once, for the first of its spans.
+    others_by_file = defaultdict(list)
+    for index, other_index in pairs:
+        others_by_file[candidates[index].content_hash].append(other_index)
+    return {(i, j) for i, r in enumerate(candidates) for j in others_by_file[r.content_hash]}
 
 
-def _concatenate_landmarks(recordings: Sequence[Recording]) -> tuple[np.ndarray, np.ndarray]:
-    """Return all landmarks of `recordings`, and the index of the recording of each."""
-    encoded = [recording.audio.landmarks for recording in recordings]
+def list_clusters(recordings: Recordings) -> list[list[str]]:
+    """Return the content hashes of each set of files that share audio, neighbours in sequence."""
+    files = list({recording.content_hash: recording for recording in recordings}.values())
+    neighbours = defaultdict(set)
+    for index, other_index in find_shared_audio(files, files):
+        if index != other_index:
+            neighbours[files[index].content_hash].add(files[other_index].content_hash)
+            neighbours[files[other_index].content_hash].add(files[index].content_hash)
+    clusters, visited = [], set()
+    for start in sorted(neighbours, key=lambda key: (len(neighbours[key]), key)):
+        if start not in visited:
+            clusters.append([start])
+            visited.add(start)
+            for content_hash in clusters[-1]:  # a breadth-first search, which extends the list
+                clusters[-1] += sorted(neighbours[content_hash] - visited)
+                visited |= neighbours[content_hash]
+    return clusters
+
+
+def _concatenate_landmarks(recordings: Recordings) -> tuple[np.ndarray, np.ndarray]:
+    """Return the hashes in the landmarks of each file, and the index of its first recording."""
+    indices = {r.content_hash: index for index, r in reversed(list(enumerate(recordings)))}
+    encoded = [recordings[index].audio.landmarks for index in indices.values()]
     counts = np.array([len(content) // LANDMARK_TYPE.itemsize for content in encoded], np.intp)
-    return np.frombuffer(b"".join(encoded), LANDMARK_TYPE), np.arange(len(counts)).repeat(counts)
-
-
-def _get_file_span(recording: Recording, key: Hashable) -> SourceSpan:
-    return SourceSpan(key, recording.audio.start, recording.audio.start + recording.audio.duration)
+    hashes = np.frombuffer(b"".join(encoded), LANDMARK_TYPE) >> OFFSET_BITS
+    return hashes, np.array([*indices.values()], np.intp).repeat(counts)
 
 
 def _pair_overlapping(
-    candidates: Sequence[Recording],
-    evaluation: Sequence[Recording],
-    get_span: Callable[[Recording], SourceSpan | None],
-) -> Iterator[tuple[int, Recording]]:
-    """Yield (candidate index, evaluation recording) for the pairs that overlap in one source."""
-    spans_by_key = defaultdict(list)
-    for recording in evaluation:
-        span = get_span(recording)
-        if span:
-            spans_by_key[span.key].append((span, recording))
-    for index, span in enumerate(map(get_span, candidates)):
-        if span is None:
-            continue
-        for other, recording in spans_by_key.get(span.key, ()):
-            if min(span.end, other.end) - max(span.start, other.start) > MIN_OVERLAP_SECONDS:
-                yield index, recording
+    candidates: Recordings,
+    evaluation: Recordings,
+    list_keys: Callable[[Recording], Iterable[Hashable]],
+    get_span: Callable[[Recording], tuple[float, float]] = lambda recording: recording.span,
+) -> Pairs:
+    """Return the pairs that have a key in common, and whose spans overlap."""
+    indices_by_key = defaultdict(list)
+    for index, recording in enumerate(evaluation):
+        for key in list_keys(recording):
+            indices_by_key[key].append(index)
+    for indices in indices_by_key.values():
+        if len({evaluation[index].content_hash for index in indices}) > MAX_FILES_PER_KEY:
+            indices.clear()
+    pairs = set()
+    for index, recording in enumerate(candidates):
+        for other_index in {i for key in list_keys(recording) for i in indices_by_key.get(key, ())}:
+            starts, ends = zip(get_span(recording), get_span(evaluation[other_index]), strict=True)
+            if min(ends) - max(starts) > MIN_OVERLAP_SECONDS:
+                pairs.add((index, other_index))
+    return pairs
 
 
-def _correlate(first: Samples, second: Samples) -> float:
-    """Return the largest normalized cross-correlation of two signals, at any lag."""
-    # Differencing attenuates mains hum and wind, which correlate between unrelated recordings.
-    first, second = np.diff(first, prepend=first[:1]), np.diff(second, prepend=second[:1])
-    norm = float(np.linalg.norm(first) * np.linalg.norm(second))
-    if not norm:
-        return 0.0
-    size = 1 << (len(first) + len(second)).bit_length()
-    correlation = np.fft.irfft(np.fft.rfft(first, size) * np.fft.rfft(second, size).conj())
-    return float(correlation.max()) / norm
+def _correlate(first: AudioFile, second: AudioFile) -> float:
+    """Return the largest normalized cross-correlation of the middle of their common file times."""
+    start = max(first.start, second.start)
+    seconds = min(first.start + first.duration, second.start + second.duration) - start
+    start += max(0, (seconds - COMPARED_SECONDS) / 2)
+    signals: list[Samples] = []
+    for audio in (first, second):
+        span = audio.span(start - audio.start, min(seconds, COMPARED_SECONDS))
+        samples = span.read(COMPARED_SAMPLE_RATE)
+        # Differencing attenuates mains hum and wind, which correlate between unrelated recordings.
+        signals.append(np.diff(samples, prepend=samples[:1]))
+    norm = float(np.linalg.norm(signals[0]) * np.linalg.norm(signals[1]))
+    size = 1 << sum(map(len, signals)).bit_length()
+    spectrum = np.fft.rfft(signals[0], size) * np.fft.rfft(signals[1], size).conj()
+    return float(np.fft.irfft(spectrum, size).max()) / norm if norm else 0.0

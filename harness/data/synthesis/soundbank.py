@@ -1,6 +1,6 @@
 """Builds a strongly labelled data set from a soundbank. No source recording is in two splits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -72,6 +72,16 @@ def synthesize_dataset(
     if unused:
         names = format_truncated_list(unused, 3)
         notes.append(f"{len(unused)} recordings have no class or several, and are unused: {names}.")
+    for split in (sources.select, *sources.tests.values()):
+        source_counts = Counter(
+            label for label, _ in {(r.labels[0], r.group) for r in split if r.labels}
+        )
+        names = format_truncated_list(sorted(c for c, count in source_counts.items() if count == 1))
+        if names:
+            notes.append(
+                f"{split.name}: all events of these classes come from one source, so their scores "
+                f"say little about other sources: {names}."
+            )
     return notes
 
 

@@ -59,6 +59,9 @@ class WindowDataset:
             self.recording_windows.append(range(first_window, len(self.window_indices)))
         self.events = [self._to_frame_spans(r.events or (), min_gap_frames) for r in split]
         self.unknown = [self._to_frame_spans(self._expand_unknown(r.unknown)) for r in split]
+        self.rejected = [
+            self._to_frame_spans(self._expand_unknown(r.rejected or ())) for r in split
+        ]
 
     def _expand_unknown(self, spans: Sequence[Event]) -> list[Event]:
         """Return `spans` with each empty label replaced by every class."""
@@ -87,13 +90,22 @@ class WindowDataset:
         return np.array(spans, dtype=np.int64).reshape(-1, 3)
 
     def get_group_windows(self, groups: set[str], inside: bool = True) -> list[int]:
-        """Return the windows whose recording's group is in `groups`, or else not in it."""
+        """Return the windows whose recording's group is in `groups`, or else not in it.
+
+        Of reviewed recordings, only the windows that hold a verdict are returned.
+        """
         is_selected = [(recording.group in groups) == inside for recording in self.split]
         return [
             index
             for index, window in enumerate(self.window_indices)
-            if is_selected[window.recording]
+            if is_selected[window.recording] and self._has_targets(index)
         ]
+
+    def _has_targets(self, index: int) -> bool:
+        recording = self.split.recordings[self.window_indices[index].recording]
+        if recording.rejected is None or self.pseudo_labels is not None:
+            return True
+        return self.has_events(index) or len(self._crop_spans(self.rejected, index)) > 0
 
     def _crop_spans(self, spans: Sequence[FrameSpans], index: int) -> FrameSpans:
         """Return the rows of its recording's `spans` in window `index`, relative to its start."""

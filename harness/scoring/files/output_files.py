@@ -107,15 +107,12 @@ def _find_tables(directory: AnyPath, pattern: str) -> list[Path]:
 
 
 def _list_tables(root: Path, pattern: str) -> list[Path]:
-    """Return the files of the first of `_SUFFIXES` that occurs, so a `notes.txt` is ignored."""
+    """Return the .tsv and .csv files, or else the .txt files, so that a `notes.txt` is ignored."""
     # macOS writes a "._a.tsv" beside each file on a foreign disk, and Jupyter a hidden directory.
     visible = [
         file
         for file in root.glob(pattern)
         if not any(part.startswith(".") for part in file.parts[len(root.parts) :])
     ]
-    for suffix in _SUFFIXES:
-        files = [file for file in visible if file.suffix.lower() == suffix]
-        if files:
-            return sorted(files, key=str)
-    return []
+    tables = [file for file in visible if file.suffix.lower() in _SUFFIXES[:2]]
+    return sorted(tables or (file for file in visible if file.suffix.lower() == ".txt"), key=str)

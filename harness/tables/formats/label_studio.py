@@ -1,7 +1,6 @@
 """Label Studio's JSON and JSON-MIN exports."""
 
 import re
-from collections import defaultdict
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,8 @@ from harness.tables.parsing.json_files import read_json, validate_json
 
 # Label Studio puts eight hexadecimal digits before the name of an uploaded file.
 _UPLOAD_PREFIX = re.compile(r".*/upload/(\d+/)?([0-9a-f]{8}-)?")
+_PLACEHOLDER_LABELS = {"", "segment", "region", "event", "sound"}
+"""Labels that only create a region, whose class is then its choice."""
 _URL_PREFIX = re.compile(r".*/local-files/?\?d=|[a-z0-9]+://[^/]*/")
 
 
@@ -27,6 +28,7 @@ class _Region(BaseModel):
     end: float | None = None
     labels: list[str] = []
     choices: list[str] = []
+    taxonomy: list[list[str]] = []
 
 
 class _Result(BaseModel):
@@ -90,7 +92,7 @@ def _convert_tasks(path: Path, tasks: list[_Task], options: LabelOptions) -> Lab
             continue
         clip = _get_clip(path, task_number, task)
         for annotation in annotations:
-            clip_events, clip_tags = _convert_annotation(annotation)
+            clip_events, clip_tags = _convert_annotation(path, annotation, options)
             previous = events.setdefault(clip, clip_events), tags.setdefault(clip, clip_tags)
             if previous != (clip_events, clip_tags):
                 raise HarnessError(
@@ -105,22 +107,34 @@ def _convert_tasks(path: Path, tasks: list[_Task], options: LabelOptions) -> Lab
     return Labels.from_events(format_name, Events.from_clips(events, source=str(path)), options)
 
 
-def _convert_annotation(annotation: _Annotation) -> tuple[list[Event], list[str]]:
-    # A region appears once for each control, such as its labels and its transcription.
-    labels_by_span: dict[tuple[float, float], list[str]] = defaultdict(list)
+def _convert_annotation(
+    path: Path, annotation: _Annotation, options: LabelOptions
+) -> tuple[list[Event], list[str]]:
+    # A region appears once for each control, such as its labels and its choices.
+    names_by_span: dict[tuple[float, float], dict[str, list[str]]] = {}
     tags = []
     for region in (result.value for result in annotation.result):
+        choices = region.choices + [name for branch in region.taxonomy for name in branch[-1:]]
         if region.start is None and region.end is None:
-            tags += region.choices + region.labels
-        else:
-            # `Events` rejects NaN, with a message that names the clip.
-            start, end = (nan if time is None else time for time in (region.start, region.end))
-            labels_by_span[start, end] += region.labels
-    events = [
-        Event(onset, offset, label.strip())
-        for (onset, offset), labels in labels_by_span.items()
-        for label in labels or [""]
-    ]
+            tags += choices + region.labels
+            continue
+        # `Events` rejects NaN, with a message that names the clip.
+        start, end = (nan if time is None else time for time in (region.start, region.end))
+        names = names_by_span.setdefault((start, end), {"labels": [], "choices": []})
+        names["labels"] += region.labels
+        names["choices"] += choices
+    events = []
+    for (onset, offset), names in names_by_span.items():
+        control = options.columns.get("label", "").lower()
+        if control not in names:
+            control = "choices" if names["choices"] else "labels"
+            if names["choices"] and set(map(str.lower, names["labels"])) - _PLACEHOLDER_LABELS:
+                raise HarnessError(
+                    f"{path}: a region has the labels {names['labels']} and the choices "
+                    f"{names['choices']}. Set label_column (--label-column) to `labels` or "
+                    "`choices`, whichever holds the classes."
+                )
+        events += [Event(onset, offset, label.strip()) for label in names[control] or [""]]
     return sorted(events), sorted(tags)
 
 

@@ -18,6 +18,7 @@ _KEY = r"\s++(?:[a-z: ]++=\s*+)?+"
 _TIER_COUNT = re.compile(rf"<exists>{_KEY}(\d{{1,9}})")
 # A tier starts with its class, name, start time, end time and entry count.
 _ENTRY_COUNT = re.compile(rf'"(?:Interval|Text)Tier"{_KEY}".*"(?:{_KEY}\S++){{2}}{_KEY}(\d{{1,9}})')
+_EXPONENT_TIME = re.compile(r"\b((?:xmin|xmax|number) ?= ?)(\d[\d.]*+[eE][-+]?\d+)")
 _NEGATIVE_TIME = re.compile(r"\b(xmin|number) ?= ?-[0.]*[1-9]")
 
 
@@ -62,6 +63,8 @@ def _read_tiers(path: Path) -> list[dict[str, Any]]:
         is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         # praatio drops a last entry that no line break follows.
         text = content.decode("utf-16" if is_utf_16 else "utf-8") + "\n"
+        # Nor does it parse the exponent that Praat gives small times.
+        text = _EXPONENT_TIME.sub(lambda match: f"{match[1]}{float(match[2]):.15f}", text)
         tiers: list[dict[str, Any]] = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
         for tier in tiers:
             tier["entries"] = [(*map(float, times), label) for *times, label in tier["entries"]]

@@ -36,6 +36,14 @@ _SPELLINGS = {
         "name",
     ),
     "confidence": ("confidence", "score probability prob"),
+    "verdict": ("verdict", "valid isvalid correct iscorrect accepted presence present ispresent"),
+    "split": ("split", "subset partition set datasplit"),
+    "site": (
+        "site siteid sitename",
+        "patient patientid subject subjectid",
+        "recorder recorderid deviceid stationid",
+        "location locationid",
+    ),
     "channel": ("channel",),
     "low_frequency": ("lowfrequency lowfreq lowfreqhz freqlow freqmin fmin",),
     "high_frequency": ("highfrequency highfreq highfreqhz freqhigh freqmax fmax",),
@@ -51,7 +59,7 @@ TIME_ROLES = ("onset", "offset", "duration", "file_offset")
 
 _COMMENT = re.compile(r"(note|comment|remark|description)s?")
 _METADATA = re.compile(
-    r"|(row|selection)?(id|index|no|number)?|unnamed:\d+|selection|view|channels?|fold|split|site"
+    r"|(row|selection)?(id|index|no|number)?|unnamed:\d+|selection|view|channels?|fold"
     r"|scene(label)?|date|year|annotator|observer|lat(itude)?|lon(g|gitude)?|(sample|sampling)rate"
     r"|(begin|end)(file|path|date|clock|hour|sample).*"
 )
@@ -73,7 +81,7 @@ def _parse_column_name(name: str) -> _Spelling:
         return _Spelling(None)
     bracketed = _BRACKETED_UNIT.fullmatch(name)
     stem, unit = (bracketed[1], bracketed[2].strip().casefold()) if bracketed else (name, "")
-    key = re.sub(r"[./,*]", "", get_spelling_key(stem))
+    key = re.sub(r"[./,*?]", "", get_spelling_key(stem))
     if key in _ROLES:
         return _Spelling(*_ROLES[key], unit)
     suffixed = _UNIT_SUFFIX.fullmatch(key)
@@ -102,14 +110,20 @@ class Columns:
     names: Sequence[str]
     configured: Mapping[str, str]
     source: object = ""
+    ignored: Sequence[str] = ()
+    """The names of columns that have no meaning."""
+
+    def _get_reserved_keys(self) -> set[str]:
+        return set(map(get_spelling_key, [*self.configured.values(), *self.ignored]))
 
     def find_all(self, role: str) -> list[int]:
         """Return the indices of the columns that may have `role`, best spelling first."""
         keys = [get_spelling_key(name) for name in self.names]
         if role in self.configured:
-            configured_key = get_spelling_key(self.configured[role])
-            return [index for index, key in enumerate(keys) if key == configured_key]
-        reserved = set(map(get_spelling_key, self.configured.values()))
+            name = self.configured[role]
+            exact = [index for index, other in enumerate(self.names) if other == name]
+            return exact or [i for i, key in enumerate(keys) if key == get_spelling_key(name)]
+        reserved = self._get_reserved_keys()
         indices = [
             index
             for index, name in enumerate(self.names)
@@ -152,7 +166,7 @@ class Columns:
         A name that ends in brackets, such as `Low Freq (Hz)`, is taken for a measurement unless
         `include_bracketed` is set.
         """
-        reserved = set(map(get_spelling_key, self.configured.values()))
+        reserved = self._get_reserved_keys()
         indices = []
         for index, name in enumerate(self.names):
             key = get_spelling_key(name)[:_MAX_NAME_LENGTH]

@@ -28,6 +28,7 @@ DELIMITERS = "\t,;"
 HEADER_SEARCH_LINES = 30
 _PREFIX_LENGTH = 100_000
 _MISSING_VALUES = frozenset(("", "na", "nan", "n/a", "#n/a", "null", "none"))
+_SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 _FOOTER = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?|```", re.IGNORECASE)
 
 
@@ -114,6 +115,10 @@ class Table:
         cells = self.get_cells(column)
         if required and "" in cells:
             raise self.make_error(cells.index(""), f"the {self.names[column]} is missing.")
+        for cell in _SPREADSHEET_ERRORS.intersection(cells):
+            raise self.make_error(
+                cells.index(cell), f"the {self.names[column]} is the spreadsheet error {cell}."
+            )
         return unescape_cells(cells)
 
     def select_rows(self, indices: Sequence[int]) -> Self:
@@ -179,6 +184,11 @@ def find_header(
 
 def split_rows(path: AnyPath, header: Header) -> Table:
     """Return the rows below `header`, without empty rows, repeated headers and final totals."""
+    if header.delimiter == "\t" and '"' in header.body:
+        # A ditto mark opens no quoted cell, and no cell of Raven's continues on the next line.
+        is_raven = "Begin Time (s)" in header.names
+        pattern = r'(?<![^\t\n])"[^"\t\n]*(?![^\t\n])' if is_raven else r'(?<=\t)"(?![^\t\n])'
+        header = replace(header, body=re.sub(pattern, lambda m: quote_cell(m[0]), header.body))
     try:
         table = _split_body(path, header)
     except HarnessError:
