@@ -10,7 +10,10 @@ from .commands.datasets import init_dataset as init_dataset
 from .commands.datasets import synthesize_dataset as synthesize_dataset
 from .commands.export import export as export
 from .commands.plugins import list_plugins as list_plugins
+from .commands.predict import list_classes as list_classes
 from .commands.predict import predict as predict
+from .commands.surveys import extract_clips as extract_clips
+from .commands.surveys import summarize as summarize
 from .contracts import Augmentation as Augmentation
 from .contracts import Batch as Batch
 from .contracts import ClassProfile as ClassProfile

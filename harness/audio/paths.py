@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from harness.errors import HarnessError, format_truncated_list
 from harness.storage.files import AnyPath
 from harness.tables.file_names import list_files, percent_encode_filename
-from harness.tables.names import ClipIndex, has_audio_suffix
+from harness.tables.names import ClipIndex, get_clip_key, has_audio_suffix
 
 
 def find_audio(directory: Path) -> list[Path]:
@@ -59,7 +59,7 @@ def match_recordings(filenames: Iterable[str], recordings: Mapping[str, Path]) -
     matches = {filename: filename for filename in unique_filenames if filename in recordings}
     if len(matches) == len(unique_filenames):
         return matches
-    names = [name for name in recordings if name not in matches]
+    names = list(recordings)
     name_index = ClipIndex(names)
     path_index = ClipIndex([percent_encode_filename(recordings[name].as_posix()) for name in names])
     for filename in unique_filenames:
@@ -68,6 +68,13 @@ def match_recordings(filenames: Iterable[str], recordings: Mapping[str, Path]) -
         indices = path_index.match(filename).indices
         if not indices and PureWindowsPath(filename).root:  # a path on another computer
             indices = name_index.match(filename).indices
+        # A recording that the table also lists by its exact name is not `filename` in a directory.
+        indices = [
+            index
+            for index in indices
+            if names[index] not in unique_filenames
+            or get_clip_key(names[index]) == get_clip_key(filename)
+        ]
         if len(indices) > 1:
             candidates = format_truncated_list(names[index] for index in indices)
             raise HarnessError(f"The filename '{filename}' may mean any of {candidates}.")

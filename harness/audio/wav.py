@@ -17,6 +17,7 @@ RAW_DTYPES: dict[str | None, str] = {"PCM_16": "<i2", "FLOAT": "<f4"}
 _RIFF_SYNTAX = ChunkSyntax(struct.Struct("<4sI"))
 # What writers declare when they stream and cannot know the length.
 _PLACEHOLDER_SIZES = (range(0x7FFF0000, 0x80000001), range(0xFFFF0000, 0x100000000))
+_METADATA_IDS = (b"guan", b"LIST", b"bext")
 _EXTENSIBLE_FORMAT = 0xFFFE
 # libsndfile's subtype by WAVE format tag and bytes per sample.
 SUBTYPES = {
@@ -43,7 +44,7 @@ class WavLayout(NamedTuple):
     data_size: int
     declared_size: int
     metadata: dict[bytes, bytes]
-    """The start of each `guan` and `LIST` chunk, by chunk ID."""
+    """The start of each `guan`, `LIST` and `bext` chunk, by chunk ID."""
 
     @property
     def is_length_misstated(self) -> bool:
@@ -55,9 +56,7 @@ class WavLayout(NamedTuple):
     @property
     def time_expansion(self) -> int:
         """The factor by which the recording was slowed down, from its GUANO metadata."""
-        lines = self.metadata.get(b"guan", b"").split(b"\n")
-        pairs = (line.partition(b":") for line in lines)
-        fields = {key.strip(): value.strip(b"\0 \t\r") for key, _, value in pairs}
+        fields = parse_guano(self.metadata.get(b"guan", b""))
         try:
             factor = int(fields.get(b"TE", 1))
         except ValueError:
@@ -65,6 +64,12 @@ class WavLayout(NamedTuple):
         # `Samplerate` is the real rate. If the header has it too, the file plays in real time.
         is_real_time = fields.get(b"Samplerate") == str(self.sample_rate).encode()
         return factor if 1 < factor <= MAX_TIME_EXPANSION and not is_real_time else 1
+
+
+def parse_guano(content: bytes) -> dict[bytes, bytes]:
+    """Return the fields of a `guan` chunk."""
+    pairs = (line.partition(b":") for line in content.split(b"\n"))
+    return {key.strip(): value.strip(b"\0 \t\r") for key, _, value in pairs}
 
 
 def read_wav_layout(file: IO[bytes]) -> WavLayout | None:
@@ -98,7 +103,7 @@ def read_wav_layout(file: IO[bytes]) -> WavLayout | None:
         data.offset,
         data_end - data.offset,
         data.size,
-        {chunk_id: riff.read_chunks(chunks, chunk_id) for chunk_id in (b"guan", b"LIST")},
+        {chunk_id: riff.read_chunks(chunks, chunk_id) for chunk_id in _METADATA_IDS},
     )
 
 

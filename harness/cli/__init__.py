@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import compare, data, export, plan, plugins, predict, run, score, store
+from harness.cli import compare, data, export, plan, plugins, predict, run, score, store, surveys
 from harness.errors import HarnessError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     run.run,
     plan.plan,
     predict.predict,
+    predict.classes,
     export.export,
     score.score,
     compare.compare,
@@ -33,6 +34,8 @@ for command in (
     store.store,
 ):
     app.command()(command)
+for audio_command in (surveys.summarize, surveys.clips):
+    app.command(cls=surveys.AudioListCommand)(audio_command)
 app.add_typer(data.app, name="data")
 
 

@@ -28,7 +28,10 @@ Seeds = Annotated[int | None, typer.Option(metavar="N", help="Repeat everything 
 MaxSteps = Annotated[
     int | None, typer.Option(metavar="N", help="Limit each training run to N steps.")
 ]
-Start = Annotated[Path | None, typer.Option(metavar="MODEL", help="Fine-tune this saved model.")]
+Start = Annotated[
+    Path | None,
+    typer.Option(metavar="MODEL", help="Fine-tune this saved model or pretrained detector."),
+]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Concurrent jobs. Default: one per GPU.")
 ]
@@ -50,6 +53,28 @@ Overwrite = Annotated[
 Thresholds = Annotated[
     list[str] | None,
     typer.Option(metavar="[CLASS=]T", help="The threshold of all classes, or of one. Repeatable."),
+]
+AudioList = Annotated[
+    list[Path], typer.Option(metavar="AUDIO...", help="The recordings: files and directories.")
+]
+Classes = Annotated[
+    list[str] | None, typer.Option("--class", metavar="NAME", help="Only this class. Repeatable.")
+]
+SitePattern = Annotated[
+    str | None,
+    typer.Option(metavar="REGEX", help="Finds the site in a path. Default: the first directory."),
+]
+TimePattern = Annotated[
+    str | None,
+    typer.Option(metavar="FORMAT", help="The start time in a filename, such as %d%m%Y-%H%M."),
+]
+Timezone = Annotated[
+    str | None,
+    typer.Option(metavar="ZONE", help="Convert clock times to this zone, such as Europe/Berlin."),
+]
+RecorderTimezone = Annotated[
+    str | None,
+    typer.Option(metavar="ZONE", help="The zone of start times that state none, such as UTC-5."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -76,6 +101,8 @@ def get_arguments(parameters: dict[str, Any]) -> dict[str, Any]:
     }
     if "threshold" in arguments:
         arguments["threshold"] = _parse_thresholds(arguments["threshold"])
+    if "slurm" in arguments:
+        arguments["slurm"] = parse_slurm(arguments["slurm"])
     return arguments
 
 

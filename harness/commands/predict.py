@@ -1,28 +1,35 @@
-"""`harness.predict`: detect events in files, directories or a stream, and write the outputs."""
+"""`harness.predict` and `harness.list_classes`."""
 
 import logging
+import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
-from harness.audio import AudioError
+from harness.audio.paths import list_paths, name_recordings
 from harness.errors import HarnessError
-from harness.inference.loading import load_model
+from harness.inference.base import BaseDetector
+from harness.inference.loading import is_onnx_file, load_model
 from harness.inference.operating_points import Threshold
-from harness.inference.outputs.files import PredictionOutputs
-from harness.inference.outputs.writers import (
-    ANNOTATION_SUFFIXES,
-    choose_format,
-    write_detection_stream,
-)
-from harness.inference.predict_files import ResumeLog, detect_files, name_files
 from harness.inference.wav_stream import open_wav_stream
 from harness.registry import PluginSource
 from harness.storage.files import AnyPath
-from harness.storage.hashing import hash_json
 from harness.storage.provenance import OutputGuard
+from harness.survey.accumulation import update_output
+from harness.survey.context import ContextOptions
+from harness.survey.destinations import create_destination
+from harness.survey.journal import Journal
+from harness.survey.processing import (
+    ExtraOutput,
+    PredictionSettings,
+    RecordingProcessor,
+    get_file_size,
+)
+from harness.survey.progress import AudioProgress
+from harness.survey.writers import EventWriter, choose_format
 from harness.tables import Event
 
 logger = logging.getLogger(__name__)
@@ -40,8 +47,16 @@ def predict(
     min_precision: float | None = None,
     classes: Sequence[str] | None = None,
     channel: int | None = None,
+    measure: bool = False,
+    calibration: float | None = None,
+    site_pattern: str | None = None,
+    time_pattern: str | None = None,
+    timezone: str | None = None,
+    recorder_timezone: str | None = None,
     overwrite: bool = False,
+    jobs: int | None = None,
     device: str = "auto",
+    slurm: Mapping[str, str] | None = None,
     plugins: Sequence[PluginSource] = (),
 ) -> dict[str, list[Event]]:
     """Return the events of the files and directories in `audio`, by file name.
@@ -50,20 +65,30 @@ def predict(
     and `threshold` is a number or `{class: number}`. If `audio` is "-", the events of the WAV
     stream on standard input are written to that file or to standard output, and not returned.
     """
-    paths = [Path(audio)] if isinstance(audio, str | os.PathLike) else list(map(Path, audio))
+    paths = list_paths(audio)
     out_path, out_stream = (Path(out), None) if isinstance(out, str | os.PathLike) else (None, out)
-    output_format = choose_format(output_format, out_path)
+    format_name, label_format = choose_format(output_format, out_path, plugins)
+    context_options = ContextOptions(site_pattern, time_pattern, timezone, recorder_timezone)
+    measure = measure or calibration is not None
+    if not math.isfinite(calibration or 0) or (jobs is not None and jobs < 1):
+        raise HarnessError("`calibration` must be a finite number, and `jobs` at least 1.")
+    if measure and format_name == "desed":
+        raise HarnessError("--format desed has four columns, and none for --measure.")
+    if slurm is not None and out_path is None:
+        raise HarnessError("--slurm needs --out, on a file system that every node can write to.")
     is_stream = Path("-") in paths
-    if is_stream and (len(paths) > 1 or out_path or scores or plot):
+    has_file_options = out_path or scores or plot or measure or context_options != ContextOptions()
+    if is_stream and (len(paths) > 1 or has_file_options):
         raise HarnessError(
-            "A stream (-) cannot be combined with other audio, --out, --scores or --plot. "
-            "Redirect standard output to save its events."
+            "A stream (-) cannot be combined with other audio, --out, --scores, --plot, --measure, "
+            "or the options of sites and times. Redirect standard output to save its events."
         )
     if is_stream and sys.stdin.isatty():
         raise HarnessError("`-` reads a WAV stream from standard input, which is a terminal.")
-    needs_unique_stems = bool(scores or plot) or output_format in ANNOTATION_SUFFIXES
-    files = {} if is_stream else name_files(paths, needs_unique_stems)
-    detector = load_model(model, device, plugins)
+    files = {} if is_stream else name_recordings(paths)
+    uses_jobs = len(files) > 1 and (jobs or _count_devices(model, device)) > 1
+    uses_jobs = uses_jobs or slurm is not None
+    detector = load_model(model, "cpu" if uses_jobs else device, plugins)
     if detector.metadata.get("demo_data"):
         logger.warning("This model was trained on demo data. It knows no real sounds.")
     point = detector.choose_operating_point(
@@ -71,6 +96,15 @@ def predict(
     )
     if point.unreachable_classes:
         logger.warning(point.format_warning())
+    writer = EventWriter(
+        format_name=format_name,
+        label_format=label_format,
+        model_metadata=detector.metadata,
+        channel=channel,
+        measure=measure,
+        calibration=calibration or 0.0,
+        context_options=context_options,
+    )
     if is_stream:
         blocks, sample_rate = open_wav_stream(sys.stdin.buffer)
         detections = detector.stream(
@@ -80,59 +114,49 @@ def predict(
             classes=point.thresholds,
             channel=channel,
         )
-        events = (Event(*detection) for detection in detections)
-        write_detection_stream(out_stream or sys.stdout, events, output_format, detector)
+        writer.write_live(out_stream or sys.stdout, (Event(*fields) for fields in detections))
         return {}
-    outputs = PredictionOutputs(
-        detector=detector,
+    settings = PredictionSettings(
+        model_hash=detector.content_hash,
         point=point,
         channel=channel,
-        audio_arguments=paths,
-        files=files,
-        output_format=output_format,
-        out=out_path,
-        scores_directory=Path(scores) if scores else None,
-        plot_directory=Path(plot) if plot else None,
-        plot_writer=_plot_recording,
-        guard=OutputGuard(overwrite),
+        measure=measure,
+        scores=ExtraOutput(Path(scores).resolve(), ".tsv") if scores else None,
+        plots=ExtraOutput(Path(plot).resolve(), ".png") if plot else None,
+        overwrite=overwrite,
     )
-    return _predict_files(outputs, out_stream)
+    process = partial(_process_here, detector, settings)
+    if uses_jobs:
+        from harness.survey.jobs import JobOptions, process_in_jobs  # imports torch
+
+        job_options = JobOptions(str(model), tuple(plugins), device, jobs, slurm)
+        process = partial(process_in_jobs, job_options, settings)
+    destination = create_destination(out_path or out_stream, writer, OutputGuard(overwrite))
+    entries = update_output(files, settings, destination, process)
+    return {entry.name: entry.list_events(channel, measure) for entry in entries}
 
 
-def _plot_recording(*arguments: Any) -> None:
-    """Call `plot_recording`, importing Matplotlib only when a plot is requested."""
-    from harness.report.spectrograms import plot_recording
-
-    plot_recording(*arguments)
+def list_classes(model: AnyPath, *, plugins: Sequence[PluginSource] = ()) -> list[str]:
+    """Return the classes that `model` detects, in the order of its scores."""
+    return list(load_model(model, "cpu", plugins).classes)
 
 
-def _predict_files(outputs: PredictionOutputs, stream: TextIO | None) -> dict[str, list[Event]]:
-    outputs.check_paths()
-    outputs.write_thresholds()
-    directories = [str(outputs.scores_directory), str(outputs.plot_directory)]
-    resume_path = outputs.out and Path(f"{outputs.out.absolute()}.unfinished")
-    resume_log = ResumeLog(resume_path, hash_json([outputs.settings_key, directories]))
-    results = detect_files(outputs, resume_log, logger.warning)
-    if sys.stderr.isatty():
-        from rich.progress import track
+def _count_devices(model: AnyPath, device: str) -> int:
+    if is_onnx_file(Path(model)):
+        return 1
+    from harness.runtime import list_devices
 
-        from harness.formatting import create_console
+    return len(list_devices(device))
 
-        results = iter(
-            track(results, "", len(outputs.files), console=create_console(), transient=True)
-        )
-    results_by_name = dict(results)
-    detections_by_name, messages = {}, []
-    for name in outputs.files:
-        result = results_by_name[name]
-        if isinstance(result, AudioError):
-            messages.append(str(result))
-        else:
-            detections_by_name[name] = result
-    outputs.write_events(detections_by_name, stream)
-    resume_log.remove()
-    if messages:
-        counts = f"{len(messages)} of {len(outputs.files)}"
-        summary = f"{counts} files could not be read, and have no results:"
-        raise HarnessError("\n".join([summary, *messages]))
-    return detections_by_name
+
+def _process_here(
+    detector: BaseDetector,
+    settings: PredictionSettings,
+    files: Mapping[str, Path],
+    journal: Journal,
+) -> list[str]:
+    progress = AudioProgress({"all": sum(map(get_file_size, files.values()))})
+    with progress.bar:
+        report_progress = partial(progress.update_job, "all")
+        RecordingProcessor(detector, settings, files, journal.get_log_path(), report_progress).run()
+    return []

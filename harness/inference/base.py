@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,6 +42,14 @@ class Detection(NamedTuple):
     confidence: float
 
 
+class WindowOutput(NamedTuple):
+    recording_index: int
+    duration: float
+    """The duration of the whole recording, in seconds."""
+    values: NDArray[np.float32]
+    """[window frames, 2C] frame and clip probabilities"""
+
+
 @dataclass(kw_only=True, eq=False)
 class BaseDetector(ABC):
     """A model with its decoder, as `harness.load_model` returns it."""
@@ -55,7 +64,6 @@ class BaseDetector(ABC):
     content_hash: str = ""
     """A hash of the files that the model was loaded from."""
 
-    @abstractmethod
     def run(
         self, recordings: Iterable[tuple[int, Audio]], on_error: ErrorCallback | None = None
     ) -> Iterator[tuple[int, RawScores]]:
@@ -64,6 +72,23 @@ class BaseDetector(ABC):
         Without `on_error`, unreadable audio raises. With it, such a recording yields nothing or
         partial scores, after the callback.
         """
+        outputs = self.predict_windows(recordings, on_error)
+        for (index, duration), group in groupby(outputs, lambda output: output[:2]):
+            yield index, self.stitch_windows((output.values for output in group), duration)
+
+    def predict_windows(
+        self, recordings: Iterable[tuple[int, Audio]], on_error: ErrorCallback | None = None
+    ) -> Iterator[WindowOutput]:
+        """Yield the output of every window, in order. The parameters are those of `run`."""
+        for index, audio in recordings:
+            try:
+                for window in self.grid.cut(audio.blocks(self.grid.sample_rate), audio.duration):
+                    values = self.predict_window(window, audio.duration)
+                    yield WindowOutput(index, audio.duration, values)
+            except AudioError as error:
+                if on_error is None:
+                    raise
+                on_error(index, error)
 
     @abstractmethod
     def predict_window(self, samples: Samples, duration: float) -> NDArray[np.float32]:
@@ -189,7 +214,7 @@ class BaseDetector(ABC):
             warnings.warn(point.format_warning(), stacklevel=3)
         return point
 
-    def _stitch(self, windows: Iterable[NDArray[np.float32]], duration: float) -> RawScores:
+    def stitch_windows(self, windows: Iterable[NDArray[np.float32]], duration: float) -> RawScores:
         """Cross-fade a recording's window outputs, each [window frames, 2C]."""
         stitched = self.grid.stitch(windows, duration, 2 * len(self.classes))
         return RawScores.from_columns(stitched, self.grid.get_boundaries(duration))

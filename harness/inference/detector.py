@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -14,10 +14,10 @@ from torch import Tensor
 from harness.audio import Audio, Samples
 from harness.contracts import Ensembler
 from harness.data.dataset import Split
-from harness.data.windows.extraction import Extractor, Window, batched, extract_windows
+from harness.data.windows.extraction import Extractor, batched, extract_windows
 from harness.data.windows.feature_cache import FeatureCache
 from harness.decoding import LabelledScores, RawScores
-from harness.inference.base import BaseDetector, ErrorCallback
+from harness.inference.base import BaseDetector, ErrorCallback, WindowOutput
 from harness.inference.network import FeatureModel
 from harness.registry import PluginSpec
 from harness.runtime import Precision
@@ -63,13 +63,19 @@ class Detector(BaseDetector):
         model = self.networks[0].model
         return next(chain(model.parameters(), model.buffers())).device
 
-    def run(
+    def predict_windows(
         self, recordings: Iterable[tuple[int, Audio]], on_error: ErrorCallback | None = None
-    ) -> Iterator[tuple[int, RawScores]]:
-        outputs = self._predict_windows(extract_windows(recordings, self.extractors, on_error))
-        by_recording = groupby(outputs, lambda pair: (pair[0].recording, pair[0].duration))
-        for (index, duration), pairs in by_recording:
-            yield index, self._stitch((output for _, output in pairs), duration)
+    ) -> Iterator[WindowOutput]:
+        windows = extract_windows(recordings, self.extractors, on_error)
+        for batch in batched(windows, get_batch_size(self._device)):
+            extracted = {
+                key: torch.stack([window.extracted[key] for window in batch])
+                for key in self.extractors
+            }
+            frame_counts = [self.grid.count_frames(window.duration) for window in batch]
+            outputs = self._predict_batch(extracted, frame_counts)
+            for window, values in zip(batch, outputs, strict=True):
+                yield WindowOutput(window.recording, window.duration, values)
 
     def predict_window(self, samples: Samples, duration: float) -> NDArray[np.float32]:
         extracted = {key: extractor(samples)[None] for key, extractor in self.extractors.items()}
@@ -93,7 +99,7 @@ class Detector(BaseDetector):
                 times = boundaries[duration]
                 yield RawScores.from_columns(next(outputs)[: len(times) - 1], times)
             else:
-                yield self._stitch(islice(outputs, window_counts[duration]), duration)
+                yield self.stitch_windows(islice(outputs, window_counts[duration]), duration)
 
     def predict_split(self, split: Split, caches: Mapping[str, FeatureCache]) -> LabelledScores:
         """Return the results of `run_cached` with the split's ground truth."""
@@ -111,17 +117,6 @@ class Detector(BaseDetector):
             for network, keys in zip(self.networks, self._extractor_keys, strict=True)
         ]
         return self.ensembler.combine(torch.stack(outputs)) if self.ensembler else outputs[0]
-
-    def _predict_windows(
-        self, windows: Iterable[Window]
-    ) -> Iterator[tuple[Window, NDArray[np.float32]]]:
-        for batch in batched(windows, get_batch_size(self._device)):
-            extracted = {
-                key: torch.stack([window.extracted[key] for window in batch])
-                for key in self.extractors
-            }
-            frame_counts = [self.grid.count_frames(window.duration) for window in batch]
-            yield from zip(batch, self._predict_batch(extracted, frame_counts), strict=True)
 
     def _predict_cached_windows(
         self, caches: Mapping[str, FeatureCache], frame_counts: Sequence[int]

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from harness.audio import AudioError, Samples, convert_blocks
 from harness.data.windows.time_grid import CrossFade, TimeGrid
 from harness.decoding import Decoder, RawScores
-from harness.inference.detections import CONFIDENCE_DECIMALS
 from harness.inference.operating_points import OperatingPoint
 from harness.scoring import FrameScores
 from harness.tables import Event
 
+CONFIDENCE_DECIMALS = 4
 MAX_CHANNELS = 64
 """A block with more channels is rejected, because its axes are probably swapped."""
 MAX_BLOCK_SAMPLES = 1 << 18
@@ -130,6 +130,9 @@ class StreamDecoder:
         """For each class, the first frame that may still become part of an event."""
         self.open_runs: dict[int, _Run] = {}
         """By class index, the start of an event that is longer than the history."""
+        self.scores = np.zeros((0, len(self.columns)), np.float32)
+        """The decoded scores of the latest frames, up to the end of `history`."""
+        self.popped_count = 0
 
     def decode(self, chunk: Chunk) -> list[Event]:
         """Return the events that `chunk` makes final, sorted by offset."""
@@ -138,6 +141,7 @@ class StreamDecoder:
         stop = self.first_frame + len(self.history)
         times = self.frame_seconds * np.arange(len(self.history) + 1)
         scores = self.decoder.process(RawScores.from_columns(self.history, times))[:, self.columns]
+        self.scores = scores
         kept_from = max(self.first_frame, stop - HISTORY_FRAMES - 2 * context)
         # Earlier frames will have too little context to their left to be decoded again.
         decodable_from = kept_from + context if kept_from else 0
@@ -154,6 +158,19 @@ class StreamDecoder:
         self.undecided_from = np.maximum(self.undecided_from, decodable_from)
         self.history, self.first_frame = self.history[kept_from - self.first_frame :], kept_from
         return sorted(detections, key=lambda detection: (detection.offset, detection))
+
+    def pop_scores(self, duration: float | None) -> FrameScores | None:
+        """Return the next scores that have half the history to each side, or with the stream's
+        `duration`, all the rest. Call it after every `decode`, or never."""
+        frame_count = self.first_frame + len(self.history)
+        held_count = 0 if duration else HISTORY_FRAMES // 2 + self.decoder.context_frames
+        start, stop = self.popped_count, frame_count - held_count
+        if stop <= start:
+            return None
+        self.popped_count = stop
+        values = self.scores[start - frame_count :][: stop - start]
+        times = np.minimum(np.arange(start, stop + 1) * self.frame_seconds, duration or np.inf)
+        return FrameScores([""], list(self.point.thresholds), [values], [times.round(6)])
 
     def _find_runs(self, scores: NDArray[np.float32]) -> list[tuple[int, _Run]]:
         """Return the unreported runs with their class indices. Merge in and clear `open_runs`."""

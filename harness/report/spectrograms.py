@@ -111,15 +111,10 @@ def create_clip_figure(
 
 
 def plot_recording(
-    path: Path,
-    name: str,
-    detections: Sequence[Event],
-    detector: BaseDetector,
-    stem: Path,
-    channel: int | None = None,
+    audio: AudioFile, name: str, detections: Sequence[Event], detector: BaseDetector, stem: Path
 ) -> None:
     """Save `stem`.png; for a long recording, one image per minute that contains an onset."""
-    audio, sample_rate = AudioFile.open(path, channel), detector.grid.sample_rate
+    sample_rate = detector.grid.sample_rate
     pages = sorted({int(event.onset // PAGE_SECONDS) for event in detections})[:MAX_PAGES] or [0]
     title = shorten_name(name, 40)
     if detector.metadata.get("demo_data"):

@@ -55,28 +55,46 @@ class OutputGuard:
             reason = "has changed since it was written" if versions else "already exists"
         raise HarnessError(f"{path} {reason}. Choose another path, or pass --overwrite.")
 
+    def is_edited(self, path: Path, command_key: CommandKey) -> bool:
+        """Return whether a command with `command_key` wrote `path`, and it has changed since."""
+        versions = self._get_versions(path)
+        if self.overwrite or not (versions and versions[-1][1] == command_key and path.is_file()):
+            return False
+        return hash_file(path) not in dict(versions)
+
     @contextmanager
     def write(self, path: Path, command_key: CommandKey) -> Iterator[Path]:
         """Like `atomic_write`, with `check_replaceable` and an entry in the manifest."""
         with atomic_write(path) as temporary:
             yield temporary
             self.check_replaceable(path, command_key)
-            self.record(path, hash_file(temporary), command_key)
+            content_hash = hash_file(temporary)
+            self.record(path, content_hash, command_key)
+        # An edit that restores an earlier version, as by deleting the new rows, is still an edit.
+        self._replace_versions(path, [(content_hash, command_key)])
+
+    def move(self, source: Path, target: Path) -> None:
+        """Rename an output, edited or not, together with its recorded versions, if it can be."""
+        if not source.is_file() or target.exists():
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        self._replace_versions(target, list(self._get_versions(source)))
+        source.rename(target)
+        self._replace_versions(source, [])
 
     def record(self, path: Path, content_hash: str, command_key: CommandKey) -> None:
         """Record a version before it is written, so that an interruption leaves none unrecorded."""
         versions = self._get_versions(path)
         if (content_hash, command_key) not in versions:
             versions.append((content_hash, command_key))
-            self._append_entry(path, [content_hash, command_key])
+            self._append_entries(path, [(content_hash, command_key)])
 
     def remove(self, path: Path) -> None:
         """Delete the output `path` unless it was edited, and drop its recorded versions."""
         versions = self._get_versions(path)
         if path.is_file() and dict(versions).keys() & {ANY_CONTENT, hash_file(path)}:
             path.unlink()
-        versions.clear()
-        self._append_entry(path, [])
+        self._replace_versions(path, [])
 
     def get_manifest(self, directory: Path) -> Manifest:
         if directory not in self._manifests:
@@ -87,10 +105,17 @@ class OutputGuard:
         directory = self.root or path.parent
         return self.get_manifest(directory)[path.relative_to(directory).as_posix()]
 
-    def _append_entry(self, path: Path, version: Iterable[object]) -> None:
+    def _replace_versions(self, path: Path, versions: list[tuple[str, CommandKey]]) -> None:
+        if self._get_versions(path) != versions:
+            self._get_versions(path)[:] = versions
+            self._append_entries(path, [(), *versions])
+
+    def _append_entries(self, path: Path, versions: Iterable[Iterable[object]]) -> None:
         directory = self.root or path.parent
+        name = path.relative_to(directory).as_posix()
+        lines = [f"\n{json.dumps([name, *version])}" for version in versions]
         with (directory / MANIFEST_FILENAME).open("a", encoding="utf-8") as manifest:
-            manifest.write(f"\n{json.dumps([path.relative_to(directory).as_posix(), *version])}")
+            manifest.write("".join(lines))
 
 
 def _describe_difference(recorded: CommandKey, requested: CommandKey) -> str:

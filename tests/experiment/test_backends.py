@@ -127,6 +127,13 @@ def test_slurm_requeued_job_resumes_and_matches_local_output(slurm, data, run, t
     assert read_run_output(tmp_path / "out") == read_run_output(tmp_path / "local")
 
 
+def test_slurm_predict_matches_local_table(slurm, data, run_cli, tmp_path):
+    predict = ["predict", tiny.SAVED_MODEL, data / "test", "--out"]
+    assert run_cli(*predict, tmp_path / "local.tsv")[0] is None
+    assert run_cli(*predict, tmp_path / "slurm.tsv", *slurm, "--jobs", 2)[0] is None
+    assert (tmp_path / "slurm.tsv").read_text() == (tmp_path / "local.tsv").read_text()
+
+
 def test_slurm_interrupt_cancels_submitted_jobs(slurm, data, tmp_path):
     process = start_run(data, tmp_path, ENSEMBLE_STAGES, *slurm, "--slurm", "hold")
     wait_until(lambda: len(run_command("squeue", "--noheader", "--format=%i")) == 3)

@@ -121,5 +121,5 @@ def test_min_precision_names_and_disables_unreachable_classes(run_cli, tmp_path,
         assert harness.load_model(model)(path, min_precision=0.7).event_label.tolist() == ["high"]
     monkeypatch.setattr(sys, "stderr", stderr := io.StringIO())
     _, text = run_cli("predict", model, path, "--min-precision", 0.7)
-    assert [line.split("\t")[-1] for line in text.splitlines()[1:]] == ["high"]
+    assert [line.split("\t")[3] for line in text.splitlines()[1:]] == ["high"]
     assert "for 'low'" in stderr.getvalue()

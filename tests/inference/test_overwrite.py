@@ -25,7 +25,7 @@ def read_files(directory):
     ("filename", "options"),
     [
         ("rec/labels.tsv", ["--out", "rec/labels.tsv"]),
-        ("rec/notes.docx", ["--out", "rec/notes.docx"]),
+        ("rec/notes.xlsx", ["--out", "rec/notes.xlsx"]),
         ("model/model.json", ["--out", "model/model.json"]),
         ("rec/a.txt", ["--format", "audacity", "--out", "rec/a.txt"]),
         ("rec/a.detections.selections.txt", ["--format", "raven", "--out", "rec"]),
@@ -61,14 +61,19 @@ def test_predict_replaces_only_equivalent_unedited_output(run_cli, tmp_path, fil
         assert run_cli("predict", tiny.SAVED_MODEL, audio, *options)[0] is None
     for arguments in (
         [OTHER_MODEL, "rec"],
-        [tiny.SAVED_MODEL, "other"],
         [tiny.SAVED_MODEL, "rec", "--threshold", 0.9],
         [tiny.SAVED_MODEL, "rec", "--channel", 1],
     ):
         assert "another model, other audio" in run_cli("predict", *arguments, *options)[0]
+    tiny.write_audio(tmp_path / "other/a.wav", tiny.synthesize_noise(2))
+    error, _ = run_cli("predict", tiny.SAVED_MODEL, "other", *options)
+    assert ("other audio" if "--scores" in options else "would share the name") in error
     with (tmp_path / filename).open("a") as file:
         file.write("a correction\n")
-    assert "has changed" in run_cli("predict", tiny.SAVED_MODEL, "rec", *options)[0]
+    before = (tmp_path / filename).read_text()
+    error, _ = run_cli("predict", tiny.SAVED_MODEL, "rec", *options)
+    assert "has changed" in error if "--scores" in options else error is None
+    assert (tmp_path / filename).read_text() == before
     assert not is_recorded_output(tmp_path / filename)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import harness
-from harness.inference.outputs.files import PredictionOutputs
 from harness.tables import Events, read_events, write_events
 from tests import tiny
 
@@ -69,8 +68,8 @@ def test_predict_writes_relative_names_and_rows_for_empty_files(run_cli, tmp_pat
     header, quiet, *rows = text.splitlines()
     assert (error, header, quiet) == (
         None,
-        "filename\tonset\toffset\tevent_label",
-        "quiet.ogg\t\t\t",
+        "filename\tonset\toffset\tevent_label\tconfidence",
+        "quiet.ogg\t\t\t\t",
     )
     assert [row.split("\t")[0] for row in rows] == ["site/a.wav"] * 2
     tiny.write_audio(tmp_path / "in/site/a.flac", tiny.synthesize_noise(1))
@@ -113,48 +112,12 @@ def test_predict_reports_unreadable_files_and_continues(run_cli, tmp_path):
     assert_events_close(events.to_frame(), EVENTS)
 
 
-def test_predict_resumes_after_interrupt(dataset_copy, run_cli, tmp_path, monkeypatch):
-    predict = ["predict", tiny.SAVED_MODEL, dataset_copy / "test", "--out"]
-    written, write_recording = [], PredictionOutputs.write_recording
-
-    def write_or_interrupt(self, scores, index, detections):
-        written.append(scores.clips[index])
-        if len(written) == 5:
-            raise KeyboardInterrupt
-        return write_recording(self, scores, index, detections)
-
-    monkeypatch.setattr(PredictionOutputs, "write_recording", write_or_interrupt)
-    assert run_cli(*predict, tmp_path / "e.tsv")[0]
-    assert not (tmp_path / "e.tsv").exists()
-    tiny.write_audio(dataset_copy / "test/test_00000.wav", tiny.synthesize_clip(2, EVENTS))
-    run_cli(*predict, tmp_path / "e.tsv")
-    assert written[5:] == [f"test_0000{index}.wav" for index in (0, 4, 5, 6, 7)]
-    run_cli(*predict, tmp_path / "uninterrupted.tsv")
-    assert (tmp_path / "e.tsv").read_text() == (tmp_path / "uninterrupted.tsv").read_text()
-    assert not list(tmp_path.glob("*.unfinished"))
-
-
-def test_predict_keeps_other_file_at_resume_log_path(run_cli, tmp_path):
-    audio = tiny.write_audio(tmp_path / "a.wav", tiny.synthesize_clip(2, EVENTS))
-    draft = tmp_path / "e.tsv.unfinished"
-    draft.write_text("1\t2\twren\n")
-    assert run_cli("predict", tiny.SAVED_MODEL, audio, "--out", tmp_path / "e.tsv")[0]
-    assert draft.read_text() == "1\t2\twren\n"
-
-
-def test_predict_resume_rewrites_deleted_scores(run_cli, tmp_path, monkeypatch):
+def test_predict_rewrites_deleted_scores(run_cli, tmp_path):
     for name in "ab":
         tiny.write_audio(tmp_path / f"in/{name}.wav", tiny.synthesize_clip(2, EVENTS))
     scores = tmp_path / "scores"
     command = ["predict", tiny.SAVED_MODEL, tmp_path / "in", "--out", tmp_path / "e.tsv"]
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(PredictionOutputs, "write_events", interrupt)
-        assert run_cli(*command, "--scores", scores)[0]
-    assert (tmp_path / "e.tsv.unfinished").exists()
+    assert run_cli(*command, "--scores", scores)[0] is None
     shutil.rmtree(scores)
     assert run_cli(*command, "--scores", scores)[0] is None
     assert sorted(path.name for path in scores.glob("[!.]*")) == [
@@ -191,7 +154,7 @@ def test_channel_selects_one_channel(run_cli, tmp_path):
     samples = np.stack([tiny.synthesize_clip(2, [event]) for event in EVENTS], axis=1)
     path = tiny.write_audio(tmp_path / "a.wav", samples)
     _, text = run_cli("predict", tiny.SAVED_MODEL, path, "--channel", 2)
-    assert [line.split("\t")[-1] for line in text.splitlines()[1:]] == ["high"]
+    assert [line.split("\t")[3] for line in text.splitlines()[1:]] == ["high"]
     assert "no channel 3" in run_cli("predict", tiny.SAVED_MODEL, path, "--channel", 3)[0]
     model = harness.load_model(tiny.SAVED_MODEL)
     assert_events_close(model(samples, tiny.SAMPLE_RATE, channel=1), EVENTS[:1])

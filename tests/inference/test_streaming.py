@@ -28,12 +28,6 @@ GRID = TimeGrid(100, 4, 80, 20, fixed_hop=True)
 class EnvelopeDetector(BaseDetector):
     """Scores a frame by its first two samples, scaled by its position in the window."""
 
-    def run(self, recordings, on_error=None):
-        for index, audio in recordings:
-            windows = self.grid.cut(audio.blocks(self.grid.sample_rate), audio.duration)
-            outputs = (self.predict_window(window, audio.duration) for window in windows)
-            yield index, self._stitch(outputs, audio.duration)
-
     def predict_window(self, samples, duration):
         frames = np.abs(samples.reshape(-1, 4)[:, :2]) * np.linspace(0.9, 1, 20)[:, None]
         return np.hstack([frames, np.ones_like(frames)]).astype(np.float32)
@@ -64,7 +58,7 @@ def split_randomly(samples, seed, block_count):
 
 
 def assert_same_events(detections, expected_frame):
-    expected = sorted(expected_frame.itertuples(index=False, name=None))
+    expected = sorted(expected_frame.itertuples(index=False))
     assert [tuple(event)[:3] for event in sorted(detections)] == [
         tuple(event)[:3] for event in expected
     ]

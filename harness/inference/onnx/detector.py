@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.audio import Audio, AudioError, Samples
-from harness.decoding import RawScores
+from harness.audio import Samples
 from harness.errors import HarnessError
-from harness.inference.base import BaseDetector, ErrorCallback
+from harness.inference.base import BaseDetector
 from harness.inference.saved_fields import FORMAT, deserialize_fields, translate_load_errors
 from harness.registry import PluginSource, Registry
 from harness.storage.files import check_format_version
@@ -32,21 +31,6 @@ class OnnxDetector(BaseDetector):
     """Runs the graph on one window at a time, so that memory does not grow with the audio."""
 
     session: "onnxruntime.InferenceSession" = field(repr=False)
-
-    def run(
-        self, recordings: Iterable[tuple[int, Audio]], on_error: ErrorCallback | None = None
-    ) -> Iterator[tuple[int, RawScores]]:
-        for index, audio in recordings:
-            windows = self.grid.cut(audio.blocks(self.grid.sample_rate), audio.duration)
-            outputs = (self.predict_window(window, audio.duration) for window in windows)
-            try:
-                raw = self._stitch(outputs, audio.duration)
-            except AudioError as error:
-                if on_error is None:
-                    raise
-                on_error(index, error)
-            else:
-                yield index, raw
 
     def predict_window(self, samples: Samples, duration: float) -> NDArray[np.float32]:
         grid = self.grid

@@ -1,6 +1,5 @@
 """DESED's table, and every other table of events or tags in a text file or workbook."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
@@ -16,7 +15,7 @@ from harness.tables.label_tables import TRACK_SUFFIXES, LabelTable, find_label_t
 from harness.tables.label_types import LabelOptions, Labels
 from harness.tables.merging import merge_labels
 from harness.tables.parsing.delimited import UnknownFormatError
-from harness.tables.parsing.escaping import escape_cell, escape_filename
+from harness.tables.parsing.escaping import escape_cell, escape_filename, write_delimited
 from harness.tables.parsing.workbooks import read_sheets
 from harness.tables.table_rows import convert_table
 
@@ -60,12 +59,11 @@ class TableFormat(LabelFormat):
         return results
 
     def write(self, stream: TextIO, events: Events) -> None:
-        writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
-        writer.writerow(COLUMNS)
+        write_delimited(stream, [COLUMNS], "\t")
         for clip, clip_events in events.group_by_clip().items():
             filename = escape_filename(clip)
             rows = [(filename, e.onset, e.offset, escape_cell(e.event_label)) for e in clip_events]
-            writer.writerows(rows or [(filename, "", "", "")])
+            write_delimited(stream, rows or [(filename, "", "", "")], "\t")
 
 
 def _find_label_tables(path: Path, options: LabelOptions) -> list[LabelTable]:

@@ -1,11 +1,11 @@
 """Raven's selection tables, which the table parser reads."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from harness.tables.events import Events
+from harness.tables.events import Event, Events
 from harness.tables.formats.desed import TableFormat
 from harness.tables.parsing.delimited import read_text_prefix
 from harness.tables.parsing.escaping import escape_text
@@ -44,11 +44,27 @@ def write_raven(
     """
     events.check_single_clip("A Raven selection table")
     extra_columns = extra_columns or {}
-    stream.write("\t".join([*_COLUMNS, *map(escape_text, extra_columns)]) + "\n")
     rows = zip(events, *extra_columns.values(), strict=True)
-    for number, (event, *extra_cells) in enumerate(sorted(rows), 1):
+    selections = ((event, max_frequency, cells) for event, *cells in sorted(rows))
+    write_selections(stream, selections, list(extra_columns))
+
+
+def write_selections(
+    stream: TextIO,
+    selections: Iterable[tuple[Event, float, Sequence[object]]],
+    extra_names: Sequence[str],
+) -> None:
+    """Write each event with its default high frequency, and its cells under `extra_names`."""
+    stream.write("\t".join([*_COLUMNS, *map(escape_text, extra_names)]) + "\n")
+    for number, (event, max_frequency, extra_cells) in enumerate(selections, 1):
+        confidence = None if event.confidence is None else round(event.confidence, 4)
         cells = [number, "Spectrogram 1", event.channel or 1, event.onset, event.offset]
         cells += [event.low_frequency or 0, event.high_frequency or max_frequency]
-        confidence = "" if event.confidence is None else round(event.confidence, 4)
-        cells += [escape_text(event.event_label), confidence, *map(escape_text, extra_cells)]
-        stream.write("\t".join(map(str, cells)) + "\n")
+        cells += [event.event_label, confidence, *extra_cells]
+        stream.write("\t".join(map(_format_cell, cells)) + "\n")
+
+
+def _format_cell(value: object) -> str:
+    if value is None:
+        return ""
+    return escape_text(value) if isinstance(value, str) else str(value)

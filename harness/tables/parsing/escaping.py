@@ -1,6 +1,10 @@
 """Keeps names as text in files that spreadsheets open, and restores them on reading."""
 
+import csv
 import re
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import TextIO
 
 # Leading apostrophes are included so that a name such as `'=a` also survives a round trip.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -37,6 +41,13 @@ def escape_text(text: str) -> str:
 def quote_cell(text: str) -> str:
     """Return `text` as a quoted CSV cell."""
     return '"' + text.replace('"', '""') + '"'
+
+
+def write_delimited(stream: TextIO, rows: Iterable[Iterable[object]], delimiter: str) -> None:
+    """Write `rows` as CSV lines that end in a line feed. None is an empty cell."""
+    # The csv module quotes a carriage return only if it is part of the line terminator.
+    lines = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
+    csv.writer(lines, delimiter=delimiter, lineterminator="\r\n").writerows(rows)
 
 
 def unescape_cell(cell: str) -> str:
