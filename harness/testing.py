@@ -72,8 +72,10 @@ def _require(condition: object, requirement: str) -> None:
         raise AssertionError(f"Contract violation: {requirement}.")
 
 
-def _require_close(actual: torch.Tensor, expected: torch.Tensor, requirement: str) -> None:
-    assert_close(actual, expected, atol=1e-4, rtol=2e-3, msg=f"Contract violation: {requirement}.")
+def _require_close(
+    actual: torch.Tensor, expected: torch.Tensor, requirement: str, atol: float = 1e-4
+) -> None:
+    assert_close(actual, expected, atol=atol, rtol=2e-3, msg=f"Contract violation: {requirement}.")
 
 
 def _round_trip_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -108,9 +110,10 @@ def _check_features(build: PluginBuilder) -> None:
     restored: contracts.Features = build().eval()
     restored.load_state_dict(features.state_dict())
     unbatched = restored.finish(restored.extract(audio[1:2]).float())
-    _require_close(
-        unbatched, finished[1:2], "a clip's features must depend only on the clip and state_dict"
-    )
+    # A deep network's rounding errors vary with the batch size, and standardization amplifies them.
+    atol = 0.05 if isinstance(features, contracts.Encoder) else 1e-4
+    requirement = "a clip's features must depend only on the clip and state_dict"
+    _require_close(unbatched, finished[1:2], requirement, atol)
 
 
 class _AnyExtras(dict[str, int]):
@@ -215,6 +218,35 @@ def _check_augmentation(build: PluginBuilder) -> None:
                 ),
                 batch,
             )
+    _check_augmentation_padding(augmentation, batch)
+
+
+def _check_augmentation_padding(
+    augmentation: contracts.Augmentation, batch: contracts.Batch
+) -> None:
+    """Reverse part of the padding in time, which keeps its statistics, and compare the results."""
+    batch = batch.map(torch.clone)
+    short_clips, start = slice(CLIP_COUNT // 2), FRAME_COUNT // 2
+    batch.valid[short_clips, start:] = False
+    batch.frames[short_clips, start:] = 0
+    reordered = batch.map(torch.clone)
+    for values, stride in (reordered.features, batch.stride), (reordered.extras["extra"], 1):
+        padding = values[short_clips, (start + 2) * stride : (FRAME_COUNT - 2) * stride]
+        padding.copy_(padding.flip(1))
+    for seed in range(8):
+        expected, actual = (
+            augmentation(item, torch.Generator().manual_seed(seed)) for item in (batch, reordered)
+        )
+        valid_features = expected.valid.repeat_interleave(batch.stride, dim=1).nonzero().unbind(1)
+        requirement = "padding, which mirrors events without their targets, must stay invalid"
+        _require_close(
+            actual.features[valid_features], expected.features[valid_features], requirement
+        )
+        _require_close(
+            actual.extras["extra"][expected.valid],
+            expected.extras["extra"][expected.valid],
+            requirement,
+        )
 
 
 def _check_trainer(build: PluginBuilder, registry: Registry) -> None:

@@ -3,6 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import Augmentation
+from harness.testing import check_plugin
 from harness.training.synthetic import make_random_batch
 from harness_plugins.augmentations.filter_augment import FilterAugment
 from harness_plugins.augmentations.gaussian_noise import GaussianNoise
@@ -217,3 +219,30 @@ def test_batch_rejects_unknown_of_another_shape():
     assert batch.unknown.shape == batch.frames.shape
     with pytest.raises(ValueError, match=r"unknown has shape \(2, 4, 3\)"):
         batch.replace(frames=batch.frames[:, :2])
+
+
+@given(generators, st.sampled_from([Overlay(probability=1), Mixup(probability=1, alpha=5)]))
+def test_mixing_never_trains_mirrored_events_as_background(generator, augmentation):
+    """Bin 0 is background, and bin 1 is an event, which short clips mirror into their padding."""
+    batch = make_random_batch({"main": (1, 1)}, 12, 20, 1)
+    valid = torch.arange(20) < torch.arange(8, 20)[:, None]
+    frames = torch.zeros(12, 20, 1)
+    frames[:, 2] = 1
+    is_event = frames + ~valid[:, :, None]
+    features = torch.cat([torch.ones_like(frames), is_event], dim=2)
+    batch = batch.replace(features=features, frames=frames, valid=valid, extras={"a": is_event})
+    mixed = augmentation(batch, generator)
+    is_background = mixed.valid & (mixed.frames[..., 0] == 0)
+    assert not mixed.features[..., 1][is_background].any()
+    assert not mixed.extras["a"][is_background].any()
+
+
+def test_check_plugin_rejects_augmentation_that_mixes_in_padding():
+    class AddNeighbour(Augmentation):
+        def __call__(self, batch, generator):
+            other = batch.map(lambda values: values.roll(1, 0))
+            frames = torch.maximum(batch.frames, other.frames)
+            return batch.replace(features=batch.features + other.features, frames=frames)
+
+    with pytest.raises(AssertionError, match="padding"):
+        check_plugin("augmentations", AddNeighbour)

@@ -3,23 +3,12 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from harness import Augmentation, Batch
+from harness_plugins.augmentations.mixing import (
+    compute_pair_weights,
+    mix_frames,
+    sample_pair_indices,
+)
 from harness_plugins.options import Fraction
-
-
-def sample_pair_indices(batch: Batch, uniform_samples: Tensor, is_mixed: Tensor) -> Tensor:
-    """Return [B] indices that pair each clip with a random clip of the same label type.
-
-    `uniform_samples` [B] in [0, 1) sets the permutation. A clip for which `is_mixed` [B] is false
-    is paired with itself.
-    """
-    label_kinds = batch.has_frames + 2 * batch.has_tags + 4 * batch.is_pseudo
-    pair_indices = torch.empty_like(label_kinds)
-    pair_indices[label_kinds.argsort(stable=True)] = (2 * label_kinds + uniform_samples).argsort(
-        stable=True
-    )
-    return torch.where(
-        is_mixed, pair_indices, torch.arange(len(label_kinds), device=label_kinds.device)
-    )
 
 
 class Mixup(Augmentation):
@@ -46,15 +35,16 @@ class Mixup(Augmentation):
         uniform_samples = torch.rand(len(batch.features) + 1, generator=generator, device=device)
         is_mixed = (batch.has_frames | batch.has_tags) & (uniform_samples[0] < self.probability)
         pair_indices = sample_pair_indices(batch, uniform_samples[1:], is_mixed)
+        weights = compute_pair_weights(batch, pair_indices, ratio)
 
         def interpolate(values: Tensor) -> Tensor:
-            return torch.lerp(values, values[pair_indices], ratio)
+            return mix_frames(values, values[pair_indices], weights)
 
-        # The clip itself always has the larger weight, so its `valid` mask is kept.
         return batch.replace(
             features=interpolate(batch.features),
             frames=interpolate(batch.frames),
-            tags=interpolate(batch.tags),
+            tags=torch.lerp(batch.tags, batch.tags[pair_indices], ratio),
+            valid=batch.valid | batch.valid[pair_indices],
             annotated=batch.annotated & batch.annotated[pair_indices],
             unknown=batch.unknown | batch.unknown[pair_indices],
             extras={name: interpolate(values) for name, values in batch.extras.items()},

@@ -4,7 +4,11 @@ import torch
 from pydantic import NonNegativeFloat
 
 from harness import Augmentation, Batch
-from harness_plugins.augmentations.mixup import sample_pair_indices
+from harness_plugins.augmentations.mixing import (
+    compute_pair_weights,
+    mix_frames,
+    sample_pair_indices,
+)
 from harness_plugins.augmentations.spectrum import compute_level_gain, compute_mean_log_power
 from harness_plugins.options import Fraction
 
@@ -35,12 +39,17 @@ class Overlay(Augmentation):
         pair_weight = 1 / (1 + 10 ** (self.gain_db * (1 - 2 * gain_samples) / 10))
         pair_power = power[pair_indices] * pair_gain[:, None, None]
         tags = torch.maximum(batch.tags, pair.tags)
+        weights = compute_pair_weights(batch, pair_indices, pair_weight)
+        extra_weights = compute_pair_weights(batch, pair_indices, torch.full_like(pair_weight, 0.5))
         return batch.replace(
-            features=torch.lerp(power, pair_power, pair_weight[:, None, None]).sqrt_(),
+            features=mix_frames(power, pair_power, weights).sqrt_(),
             frames=torch.maximum(batch.frames, pair.frames),
             tags=tags,
             valid=batch.valid | pair.valid,
             annotated=(batch.annotated & pair.annotated) | (tags > 0),
             unknown=batch.unknown | pair.unknown,
-            extras={name: (value + pair.extras[name]) / 2 for name, value in batch.extras.items()},
+            extras={
+                name: mix_frames(value, pair.extras[name], extra_weights)
+                for name, value in batch.extras.items()
+            },
         )

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from harness import Augmentation, Batch
-from harness_plugins.augmentations.mixup import sample_pair_indices
+from harness_plugins.augmentations.mixing import sample_pair_indices
 from harness_plugins.options import Fraction
 
 
