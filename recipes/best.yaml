@@ -4,7 +4,7 @@ description: Our best detector without external data, as one model and as an ens
 # strength of the regularization. The other stages inherit them through `extends`.
 configure: {name: rules, training_stages: [teacher], student_stages: [single]}
 scale: small
-features: log_mel
+features: {name: log_mel, normalise_level: true}
 decoder: boxes
 select:
   decoder: {name: boxes, step_frames: [4, 2, 1], gap_ratio: 2, tag_power: 0}
@@ -29,10 +29,12 @@ stages:
       - stretch
       - splice
       - {name: spec_augment, time_masks: 0, frequency_share: 0.2}
-      - embedding_dropout  # acts only on extra_features, which an extending recipe may add
+      # It acts only on extra_features, which an extending recipe may add.
+      - {name: embedding_dropout, clip_probability: 0}
     batch: {strong: 24, weak: 12}
     class_balance: 0.5
     min_gap_frames: 1
+    background_noise: 0.03
   single:
     extends: teacher
     teacher: teacher

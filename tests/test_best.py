@@ -28,7 +28,7 @@ def test_tag_of_long_recording_is_localized(run, tmp_path):
     stage = {
         "model": {**tiny.MODEL, "widths": [8] * 4, "norm_momentum": 0.1},
         "trainer": {"name": "supervised", "lr": 0.02, "rampup_epochs": 0, "cooldown": 0.5},
-        "loss": {"name": "bce", "linear_softmax_weight": 1},
+        "loss": {"name": "bce", "linear_softmax_weight": 1, "sparsity_weight": 1},
         "augment": {"name": "shift", "bins": 0},
         "epochs": 120,
         "check_epochs": 120,
@@ -39,5 +39,26 @@ def test_tag_of_long_recording_is_localized(run, tmp_path):
     events = detector(clip, tiny.SAMPLE_RATE)
     assert events.event_label.tolist() == ["low", "high"]
     assert events.onset.tolist() == pytest.approx([5, 14], abs=0.5)
-    # A tag does not say which frames of a window are active, so an event may last to its end.
-    assert events.offset.tolist() == pytest.approx([7, 16], abs=1.25)
+    assert events.offset.tolist() == pytest.approx([6, 15], abs=0.5)
+
+
+def test_saved_model_reports_nothing_in_digital_silence():
+    detector, clip = harness.load_model(tiny.SAVED_MODEL), tiny.synthesize_clip(6, [(1, 2, "low")])
+    assert detector(0 * clip, tiny.SAMPLE_RATE).empty
+    clip[20000:28000] = 0
+    events = detector(clip, tiny.SAMPLE_RATE)
+    assert events[["onset", "offset"]].values.tolist() == [pytest.approx([1, 2], abs=0.15)]
+
+
+def test_best_detects_events_at_any_level_and_none_in_quiet_noise(data, tmp_path):
+    changes = {"table": [{"name": "a", "stage": "teacher"}], "resamples": 0}
+    options = {"max_steps": 100, "device": "cpu", "quiet": True, "changes": changes}
+    (row,) = harness.run("best", data=data, out=tmp_path, **options)["rows"]
+    detector = harness.load_model(tmp_path / row["model"])
+    clip = tiny.synthesize_clip(6, [(1, 2, "low"), (4, 5.5, "high")])
+    clip[20000:28000] = 0
+    for gain in (2, 1, 1 / 16, 1 / 100):
+        events = detector(gain * clip, tiny.SAMPLE_RATE)
+        assert events.event_label.tolist() == ["low", "high"]
+        assert events.onset.tolist() == pytest.approx([1, 4], abs=0.2)
+        assert detector(gain * tiny.synthesize_noise(4), tiny.SAMPLE_RATE).empty

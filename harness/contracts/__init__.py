@@ -12,16 +12,19 @@ A factory may define `scale_defaults`, `{scale: {option: value}}`, for other def
 from harness.contracts.augmentations import Augmentation
 from harness.contracts.batch import Batch
 from harness.contracts.configurators import Configurator, Override
-from harness.contracts.encoders import Encoder, ModelFile
+from harness.contracts.encoders import Encoder, embed_aligned
 from harness.contracts.ensemblers import Ensembler, Member
-from harness.contracts.features import Domain, Features, StandardizedFeatures
+from harness.contracts.features import SCORES_SUFFIX, Domain, Features, StandardizedFeatures
+from harness.contracts.level import normalize_level
 from harness.contracts.losses import Loss, masked_mean
+from harness.contracts.model_files import ModelFile, get_model_directory
 from harness.contracts.models import Dimensions, Model, Prediction
 from harness.contracts.optimisers import NamedParameters, OptimiserConfig, ParamGroupConfig
 from harness.contracts.profile import ClassProfile, DatasetProfile, Quantiles
 from harness.contracts.trainers import Trainer, Training
 
 __all__ = [
+    "SCORES_SUFFIX",
     "Augmentation",
     "Batch",
     "ClassProfile",
@@ -45,5 +48,8 @@ __all__ = [
     "StandardizedFeatures",
     "Trainer",
     "Training",
+    "embed_aligned",
+    "get_model_directory",
     "masked_mean",
+    "normalize_level",
 ]

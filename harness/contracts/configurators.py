@@ -28,6 +28,8 @@ class Override:
 class Configurator(ABC):
     plugin_files: Sequence[PluginSource] = ()
     """The recipe's local plugins, for `get_factory`. The harness sets it."""
+    steps_per_epoch: int = 8
+    """The number of steps in an epoch at the run's scale. The harness sets it."""
 
     def get_factory(self, kind: str, name: str) -> Callable[..., Any]:
         """Return the class or function of a plugin, to read its attributes."""

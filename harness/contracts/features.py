@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 Domain = Literal["magnitudes", "embeddings", "waveform"]
 """What `Features.extract` returns: linear spectral magnitudes, any other vectors, or samples."""
+SCORES_SUFFIX = ".scores"
+"""Follows the name of one of the `extra_features`, in the name of its class scores."""
 
 
 class Features(nn.Module, ABC):
@@ -28,6 +30,13 @@ class Features(nn.Module, ABC):
     external_data: ClassVar[bool] = False
     """True if it is pretrained. Result tables mark the rows that use it, and the configurator
     `rules` adapts the training of a stage that has it among its `extra_features`."""
+    licence: ClassVar[str] = ""
+    """The terms of its pretrained weights. A saved model and an ONNX file record them."""
+    score_count: int = 0
+    """How many of a frame's last values are square roots of a classifier's probabilities. If it is
+    among the `extra_features`, the model also gets those probabilities, as `NAME.scores`."""
+    batch_size: ClassVar[int] = 1
+    """The most windows that `extract` receives at once. Each CPU thread gets its own batch."""
     finish_options: ClassVar[tuple[str, ...]] = ()
     """Names of the options that `extract` does not read. They are not in the feature cache key."""
     files_digest: str = ""
@@ -38,7 +47,8 @@ class Features(nn.Module, ABC):
     def extract(self, audio: Tensor) -> Tensor:
         """Return features [B, T, F] for mono float32 `audio` [B, samples].
 
-        It runs once for each window, and the result is cached in the dtype that it returns.
+        It runs once for each window, and the result is cached in the dtype that it returns. A
+        frame of zeros marks digital silence, in which a detector reports no event.
         """
 
     def finish(self, extracted: Tensor) -> Tensor:
@@ -65,7 +75,7 @@ class StandardizedFeatures(Features):
         self.register_buffer("deviation", torch.ones(1 if shared_deviation else bins))
 
     def standardize(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.deviation
+        return (values - self.mean).div_(self.deviation)
 
     def fit_statistics(self, blocks: Iterable[Tensor], min_std: float) -> None:
         """Set `mean` and `deviation` from `blocks` of shape [frames, bins].

@@ -31,7 +31,8 @@ class DatasetProfile:
     """What a configurator knows about a data set. `dataclasses.asdict` returns JSON values."""
 
     sample_rates: tuple[int, ...]
-    """The distinct rates in a sample of the recordings, in Hz and in ascending order."""
+    """The rates in a sample of the recordings, in Hz and in ascending order. One that occurs
+    only once is left out, unless all do."""
     hours: Mapping[str, float]
     """The audio of each training split that the data set has, and of `select`."""
     recording_durations: Quantiles

@@ -27,7 +27,8 @@ def compute_profile(data: Dataset) -> DatasetProfile:
     )
     events, gaps = _group_events_by_class(recordings)
     durations = {name: [end - start for _, start, end in events[name]] for name in data.classes}
-    sample_size = int(np.clip(MAX_SAMPLED_EVENTS // len(data.classes), *SAMPLED_EVENTS_PER_CLASS))
+    class_count = max(1, sum(count > 1 for count in label_counts.values()))
+    sample_size = int(np.clip(MAX_SAMPLED_EVENTS // class_count, *SAMPLED_EVENTS_PER_CLASS))
     classes = {
         name: ClassProfile(
             label_counts[name],
@@ -40,8 +41,10 @@ def compute_profile(data: Dataset) -> DatasetProfile:
     recording_durations = _compute_quantiles([item.audio.duration for item in recordings])
     assert recording_durations is not None
     sampled_recordings = _sample_evenly(recordings, MAX_SAMPLED_RECORDINGS)
+    rate_counts = Counter(round(item.audio.sample_rate) for item in sampled_recordings)
+    repeated_rates = [rate for rate, count in rate_counts.items() if count > 1]
     return DatasetProfile(
-        sample_rates=tuple(sorted({round(item.audio.sample_rate) for item in sampled_recordings})),
+        sample_rates=tuple(sorted(repeated_rates or rate_counts)),
         hours={split.name: round(sum(split.durations) / 3600, 6) for split in splits},
         recording_durations=recording_durations,
         classes=classes,

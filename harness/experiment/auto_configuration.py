@@ -12,7 +12,7 @@ from harness.recipe.loader import RecipeLoader
 from harness.recipe.scales import SCALES
 from harness.recipe.stages import StageReader
 
-MAX_VALUE_WIDTH = 24
+MAX_VALUE_WIDTH = 28
 
 
 def configure_recipe(
@@ -25,6 +25,7 @@ def configure_recipe(
     with reader.prefix_errors("configure"):
         configurator = reader.registry.build(spec)
         configurator.plugin_files = reader.file.plugin_files
+        configurator.steps_per_epoch = reader.scale.steps_per_epoch
         choices = configurator.configure(profile, reader.file.content)
     return StageReader(loader.load(reader.scale.name, overrides, choices), reader.scale)
 

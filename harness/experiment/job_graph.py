@@ -160,8 +160,12 @@ class JobGraphBuilder:
         key, members_key = f"stages.{name}", f"stages.{name}.members"
         stage, ensembler = self.reader.read_ensemble(name)
         results = []
+        if not set(stage.exclude) < set(stage.members):
+            error_message = f"it must name some but not all of the members {stage.members}."
+            raise self.reader.make_error(f"{key}.exclude", error_message)
         for member_name in stage.members:
-            results += self._build_stage(member_name, seed, members_key)
+            if member_name not in stage.exclude:
+                results += self._build_stage(member_name, seed, members_key)
         if any(result.ensembler for result in results):
             raise self.reader.make_error(members_key, "members must be training stages.")
         members = [result.members[0] for result in self._filter_results(results, stage.where, key)]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,12 @@ from harness.experiment.jobs.base import Job, list_source_files
 from harness.experiment.jobs.train import CHECKPOINT_FILENAME, TrainJob
 from harness.experiment.store import Store
 from harness.experiment.training_config import TrainingConfigResolver
-from harness.inference.serialization import load_model
+from harness.inference.serialization import MODEL_CONFIG_FILENAME, load_model, save_model
 from harness.recipe.loader import RecipeFile, RecipeLoader
 from harness.recipe.scales import SCALES, Scale
 from harness.recipe.schema import MAX_SEEDS, Recipe, is_ensemble_stage
 from harness.recipe.stages import StageReader
-from harness.registry import PluginSpec
+from harness.registry import PluginSpec, Registry
 from harness.registry.source_hashing import get_library_versions, hash_source_files
 from harness.runtime import list_devices, resolve_precision
 from harness.storage.files import AnyPath
@@ -156,7 +156,8 @@ def make_plan(request: RunOptions, store: Store) -> Plan:
     overrides = request.changes
     file = loader.load(scale.name, overrides)
     if request.start is not None:
-        overrides = {**_get_start_overrides(Path(request.start), file), **overrides}
+        model_directory = _get_start_directory(Path(request.start), file, store)
+        overrides = {**_get_start_overrides(model_directory, file), **overrides}
         file = loader.load(scale.name, overrides)
     reader = StageReader(file, scale)
     reader.validate_recipe()
@@ -206,6 +207,17 @@ def _build_demo_data(store: Store) -> Path:
     source_hash = hash_source_files(list_source_files("audio", "data/synthesis", "tables"))
     key = f"demo-{hash_json([source_hash, get_library_versions(['numpy'])])}"
     return store.build(key, "demo data", {}, write_demo)
+
+
+def _get_start_directory(model: Path, file: RecipeFile, store: Store) -> Path:
+    """Return the directory of `model`. A pretrained detector is first saved in the store."""
+    if (model / MODEL_CONFIG_FILENAME).is_file():
+        return model
+    detector = load_model(model, "cpu", file.plugin_files)
+    registry = Registry.discover(file.plugin_files)
+    specs = [spec for network in detector.networks for spec in network.model_config.specs]
+    digest = hash_json([detector.content_hash, *map(registry.get_fingerprint, specs)])
+    return store.build(f"detector-{digest}", str(model), {}, partial(save_model, detector))
 
 
 def _get_start_overrides(model_directory: Path, file: RecipeFile) -> dict[str, Any]:

@@ -41,8 +41,8 @@ class Results:
     scored_files: dict[str, Path] = field(default_factory=dict)
 
 
-def list_caveats(plan: Plan, *, confidential: bool = False) -> list[str]:
-    """Return the sentences that accompany every table. `confidential` omits site names."""
+def list_caveats(plan: Plan) -> list[str]:
+    """Return the sentences that accompany every table."""
     caveats = []
     if plan.data.is_demo:
         caveats.append("Demo data: generated sounds. These scores say nothing about real audio.")
@@ -65,12 +65,6 @@ def list_caveats(plan: Plan, *, confidential: bool = False) -> list[str]:
                 f"Classes without labels in {split.name}, so not in its averages: "
                 f"{format_truncated_list(unlabelled_classes, _MAX_LISTED_NAMES)}."
             )
-    for test, sites in plan.data.shared_sites.items():
-        names = "" if confidential else f": {format_truncated_list(sites, _MAX_LISTED_NAMES)}"
-        caveats.append(
-            f"{test} shares {len(sites)} of its sites with training or select, which can inflate "
-            f"its scores{names}."
-        )
     return [*caveats, *plan.resolution_warnings]
 
 
@@ -89,7 +83,7 @@ def collect_results(plan: Plan, *, confidential: bool = False) -> Results:
             "max_steps": plan.request.max_steps,
             "demo_data": data.is_demo,
             "confidential": confidential,
-            "caveats": list_caveats(plan, confidential=confidential),
+            "caveats": list_caveats(plan),
             "seeds": list(plan.seeds),
             "metrics": {
                 key: spec.to_json() for key, spec in plan.resolver.resolve_metrics().items()

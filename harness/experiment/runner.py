@@ -59,7 +59,7 @@ def run(
         changes: Recipe values to override, by dotted key, as with `--set`.
         seeds: The number of times that everything is repeated with a different seed.
         max_steps: The maximum number of steps of each training run.
-        start: The directory of a saved model to fine-tune.
+        start: A saved model's directory, or a pretrained detector's name, to fine-tune.
         jobs: The maximum number of concurrent jobs. The default is one per GPU, or 100 on Slurm.
         device: "auto", "cpu", "mps", "cuda" or "cuda:N".
         slurm: sbatch's long options, without dashes, to run the jobs on Slurm.
@@ -155,8 +155,8 @@ def _describe_dropped_classes(plan: Plan) -> Iterator[str]:
             if dropped_classes:
                 yield (
                     f"Fine-tuning drops {len(dropped_classes)} of the {len(parent_classes)} "
-                    f"classes of {start}, as the data has no labels for them: "
-                    f"{format_truncated_list(dropped_classes, MAX_LISTED_CLASSES)}. "
+                    f"classes of {plan.request.start or start}, as the data has no labels for "
+                    f"them: {format_truncated_list(dropped_classes, MAX_LISTED_CLASSES)}. "
                     "The new model will not detect them."
                 )
 

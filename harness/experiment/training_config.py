@@ -66,6 +66,7 @@ class TrainingConfigResolver:
             seed=seed,
             class_balance=stage.class_balance,
             min_gap_frames=stage.min_gap_frames,
+            background_noise=stage.background_noise,
         )
 
     def _resolve_select_metric(self) -> PluginSpec:

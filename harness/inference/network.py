@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from harness import runtime
-from harness.contracts import Batch, Dimensions, Features, Model, Prediction
+from harness.contracts import SCORES_SUFFIX, Batch, Dimensions, Features, Model, Prediction
 from harness.data.windows.extraction import Extractor
 from harness.data.windows.time_grid import TimeGrid
 from harness.data.windows.window_dataset import MAIN_FEATURES
@@ -50,6 +50,9 @@ class ModelConfig:
             )
         features = {name: registry.build(spec) for name, spec in self.features.items()}
         extras = {name: plugin.bins for name, plugin in features.items() if name != MAIN_FEATURES}
+        for name in list(extras):
+            if features[name].score_count:
+                extras[name + SCORES_SUFFIX] = features[name].score_count
         model = registry.build(
             self.model, Dimensions(features[MAIN_FEATURES].bins, class_count, extras)
         )
@@ -74,6 +77,12 @@ class FeatureModel(nn.Module):
         self.feature_extractors = dict(features)
         self.features = nn.ModuleDict(features).eval().requires_grad_(False)
 
+    @property
+    def licences(self) -> dict[str, str]:
+        """The terms of the pretrained weights, by the name of the features plugin."""
+        specs, extractors = self.model_config.features, self.feature_extractors
+        return {specs[name].name: item.licence for name, item in extractors.items() if item.licence}
+
     def with_model(self, model: Model) -> "FeatureModel":
         return FeatureModel(self.model_config, self.feature_extractors, model)
 
@@ -87,22 +96,30 @@ class FeatureModel(nn.Module):
 
     def finish(self, batch: Batch) -> Batch:
         """Apply each feature extractor's per-batch normalization."""
-        extras = {
-            name: self.feature_extractors[name].finish(value)
-            for name, value in batch.extras.items()
-        }
-        return batch.replace(
-            features=self.feature_extractors[MAIN_FEATURES].finish(batch.features), extras=extras
-        )
+        inputs = self._finish_features({MAIN_FEATURES: batch.features, **batch.extras})
+        return batch.replace(features=inputs.pop(MAIN_FEATURES), extras=inputs)
+
+    def _finish_features(self, extracted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        inputs = {}
+        for name, values in extracted.items():
+            features, values = self.feature_extractors[name], values.float()
+            if features.score_count and name != MAIN_FEATURES:
+                inputs[name + SCORES_SUFFIX] = values[..., -features.score_count :].square()
+            inputs[name] = features.finish(values)
+        return inputs
 
     def forward(
         self, extracted: Mapping[str, Tensor], valid: Tensor, precision: runtime.Precision
     ) -> Tensor:
-        """Return [B, K, 2C]: frame probabilities, then clip probabilities repeated per frame."""
-        inputs = {
-            name: self.feature_extractors[name].finish(values.float())
-            for name, values in extracted.items()
-        }
+        """Return [B, K, 2C]: frame probabilities, then clip probabilities repeated per frame.
+
+        They are zero in digital silence, on which a model's output is arbitrary.
+        """
+        inputs = self._finish_features(extracted)
         features = inputs.pop(MAIN_FEATURES)
         logits, tags = runtime.predict(self.model, features, valid, precision, **inputs)
-        return torch.cat([logits.sigmoid(), tags[:, None].expand_as(logits)], dim=-1)
+        by_frame = extracted[MAIN_FEATURES][:, : valid.shape[1] * self.model.stride]
+        is_audible = by_frame.reshape(*valid.shape, -1).abs().amax(dim=2, keepdim=True) > 0
+        has_audio = is_audible.any(dim=1, keepdim=True)
+        frames = logits.sigmoid() * (has_audio if self.model.handles_dropouts else is_audible)
+        return torch.cat([frames, (tags[:, None] * has_audio).expand_as(logits)], dim=-1)

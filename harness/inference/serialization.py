@@ -42,6 +42,7 @@ def save_model(detector: Detector, directory: Path) -> None:
         "format": FORMAT,
         "members": [network.model_config.to_json() for network in detector.networks],
         "weights_sha256": checksums,
+        "licences": [network.licences for network in detector.networks],
         "ensembler": detector.ensembler_spec.to_json() if detector.ensembler_spec else None,
         **serialize_fields(detector),
     }

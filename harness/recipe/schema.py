@@ -85,6 +85,7 @@ class TrainingStage(StrictModel):
     }
     class_balance: Annotated[float, Field(ge=0, le=1)] = 0.0
     min_gap_frames: Annotated[int, Field(ge=0, le=100)] = 0
+    background_noise: Fraction = 0.0
     teacher: str | None = None
     start: str | None = None
     rounds: Annotated[int, Field(ge=0, le=100)] = 1
@@ -117,6 +118,7 @@ class EnsembleStage(StrictModel):
     """A stage that combines the models of training stages."""
 
     members: Annotated[Names, Field(min_length=1)]
+    exclude: Names = []
     ensembler: PluginConfig
     where: dict[str, Any] = {}
     decoder: PluginConfig | None = None

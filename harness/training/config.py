@@ -53,6 +53,8 @@ class TrainingConfig:
     """The exponent, from 0 to 1, of the inverse class frequency that weights the sampling."""
     min_gap_frames: int = 0
     """The inactive target frames that are kept between two events of one class."""
+    background_noise: float = 0.0
+    """The probability that a clip is replaced by quiet noise without events."""
 
     def describe(self, registry: Registry) -> dict[str, Any]:
         """Return the JSON values that determine the result, with each plugin's source hash."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from harness.data.windows.extraction import batched
-from harness.data.windows.sampling import Sampler
+from harness.data.windows.sampling import Sampler, collate_batches
 from harness.data.windows.window_dataset import MAIN_FEATURES
 from harness.errors import HarnessError
 from harness.inference.network import FeatureModel, ModelConfig
@@ -17,7 +17,7 @@ AUXILIARY_PREFIX = "model.auxiliary_"
 
 
 def fit_features(network: FeatureModel, samplers: Sequence[Sampler]) -> None:
-    """Call `fit` of each features plugin on the training frames, excluding padding."""
+    """Call `fit` of each features plugin on the training frames, and then of the model."""
 
     def iterate_frames(name: str) -> Iterator[Tensor]:
         stride = network.model.stride if name == MAIN_FEATURES else 1
@@ -31,6 +31,12 @@ def fit_features(network: FeatureModel, samplers: Sequence[Sampler]) -> None:
 
     for name, features in network.feature_extractors.items():
         features.fit(iterate_frames(name))
+    batches = (
+        collate_batches([sampler.windows.load_batch(indices)], torch.device("cpu"))
+        for sampler in samplers
+        for indices in batched(sorted(set(sampler.window_indices)), 16)
+    )
+    network.model.fit(map(network.finish, batches))
 
 
 def get_state_shapes(

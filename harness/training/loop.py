@@ -16,6 +16,7 @@ from torch import Tensor
 from harness.data.windows.sampling import Sampler, sample_batch
 from harness.errors import HarnessError
 from harness.storage.files import atomic_write
+from harness.training.background_noise import BackgroundNoise
 from harness.training.metrics_log import MetricsLog, MetricsRow, average_losses
 from harness.training.step import StepRunner
 from harness.training.tag_odds import update_tag_odds
@@ -65,6 +66,12 @@ class TrainingLoop:
         self.config, self.trainer = step_runner.config, step_runner.trainer
         self.state = TrainingState()
         self.device_losses: list[dict[str, Tensor]] = []
+        self.background_noise = None
+        if self.config.background_noise:
+            extractors = step_runner.network.build_extractors(validator.grid)
+            self.background_noise = BackgroundNoise(
+                extractors, self.config.background_noise, self.config.seed
+            )
 
     def run(self, report_progress: ProgressCallback) -> TrainingState:
         """Train to the end, and leave each candidate with its best weights on `select`."""
@@ -100,6 +107,8 @@ class TrainingLoop:
         tag_odds, device = self.state.tag_odds, self.step_runner.device
         update_tag_odds(tag_odds, self.samplers, self.step_runner, index)
         batch = sample_batch(self.samplers, self.config.seed, index, device, tag_odds)
+        if self.background_noise:
+            self.background_noise.insert_windows(batch, index)
         losses = self.step_runner.step(batch, index)
         self.device_losses.append({name: loss.detach() for name, loss in losses.items()})
         self.state.step += 1

@@ -15,9 +15,12 @@ def register_features() -> dict[str, str]:
         "features",
         log_mel="log_mel:LogMel",
         pcen="pcen:PCEN",
-        encoder="encoder:Encoder",
+        encoder="encoder:HuggingFaceEmbeddings",
         encoder_input="encoder:EncoderInput",
         frame_mn10="frame_mn10:FrameMN10Embeddings",
+        frame_mn10_mel="frame_mn10:FrameMN10Mel",
+        birdnet="birdnet:BirdNETEmbeddings",
+        onnx_encoder="onnx_encoder:OnnxEncoder",
         yamnet="yamnet:YAMNetEmbeddings",
         yamnet_mel="yamnet:YAMNetMel",
     )
@@ -32,6 +35,7 @@ def register_models() -> dict[str, str]:
         skip_crnn="skip_crnn:SkipCRNN",
         fdy_crnn="fdy_crnn:FrequencyDynamicCRNN",
         encoder_gru="encoder_gru:EncoderGRU",
+        frame_mn10="frame_mn10:FrameMN10Classifier",
         yamnet="yamnet:YAMNetClassifier",
         yamnet_gru="yamnet:YAMNetGRU",
     )
@@ -98,7 +102,11 @@ def register_decoders() -> dict[str, str]:
 
 @hookimpl
 def register_detectors() -> dict[str, str]:
-    return _qualify("detectors", audioset="audioset:describe_audioset_detector")
+    return _qualify(
+        "detectors",
+        audioset="audioset:describe_audioset_detector",
+        audioset_strong="audioset:describe_audioset_strong_detector",
+    )
 
 
 @hookimpl

@@ -49,7 +49,7 @@ def test_encoder_whisper_frames_align_with_audio(monkeypatch):
         )
     except (OSError, huggingface_hub.errors.LocalEntryNotFoundError) as error:
         pytest.skip(f"openai/whisper-tiny is neither cached nor downloadable: {error}")
-    whisper = encoder.Encoder(model="openai/whisper-tiny")
+    whisper = encoder.HuggingFaceEmbeddings(model="openai/whisper-tiny")
     audio = torch.from_numpy(tiny.synthesize_noise(4, rate=16000)).repeat(2, 1)
     audio[1, 32000:40000] += torch.from_numpy(tiny.synthesize_tone(1000, 0.5, 16000))
     quiet, beeping = whisper.extract(audio).float()
@@ -59,9 +59,9 @@ def test_encoder_whisper_frames_align_with_audio(monkeypatch):
 
 def test_encoder_rejects_empty_directory_and_long_window(tmp_path):
     with pytest.raises(harness.HarnessError, match="Cannot load"):
-        encoder.Encoder(model=str(tmp_path))
+        encoder.HuggingFaceEmbeddings(model=str(tmp_path))
     with pytest.raises(harness.HarnessError, match="Lower window_seconds"):
-        encoder.Encoder(model=save_encoder(tmp_path)).extract(torch.zeros(1, 80000))
+        encoder.HuggingFaceEmbeddings(model=save_encoder(tmp_path)).extract(torch.zeros(1, 80000))
 
 
 def test_encoder_marks_external_data_and_detects_changed_files(run, tmp_path):
@@ -82,7 +82,9 @@ def test_encoder_marks_external_data_and_detects_changed_files(run, tmp_path):
 
 @pytest.mark.parametrize("kind", ["ast", "wav2vec2"])
 def test_encoder_frames_are_centred_on_their_audio(kind, tmp_path):
-    features = encoder.Encoder(model=save_encoder(tmp_path, kind))
+    features = encoder.HuggingFaceEmbeddings(
+        model=save_encoder(tmp_path, kind), normalise_level=False
+    )
     network = huggingface.load_encoder(features.model).network
     # Without attention and positional convolution, a frame depends only on its receptive field.
     for name, parameter in network.named_parameters():
@@ -110,7 +112,7 @@ def test_encoder_rejects_checkpoint_with_missing_weights(tmp_path):
     del weights["layernorm.weight"]
     (tmp_path / "model.safetensors").write_bytes(safetensors.torch.save(weights))
     with pytest.raises(harness.HarnessError, match=r"lacks 1 .* 'layernorm.weight'"):
-        encoder.Encoder(model=directory)
+        encoder.HuggingFaceEmbeddings(model=directory)
 
 
 @pytest.mark.parametrize("kind", ["ast", "wav2vec2"])

@@ -64,3 +64,12 @@ def test_bce_linear_softmax_lowers_uncertain_frames_of_present_tag():
     torch.testing.assert_close(loss, binary_cross_entropy(pooled, weak.tags))
     (gradient,) = torch.autograd.grad(loss, logits)
     assert gradient[0, :, 0].sign().tolist() == [-1, -1, *[1] * 7, 0]
+
+
+def test_bce_strong_tags_follow_frame_targets_and_skip_unknown_classes():
+    batch = MIXED.map(lambda tensor: tensor[:1].clone())
+    batch.frames[:] = 0
+    batch.frames[0, 3, 0] = batch.unknown[0, 5, 2] = 1
+    prediction = Prediction(torch.zeros(1, 10, 3), torch.tensor([[0.8, 0.4, 0.99]]))
+    loss = BCE(strong_tag_weight=2)(prediction, batch)["strong_tags"]
+    torch.testing.assert_close(loss, -torch.tensor(0.8 * 0.6).log())

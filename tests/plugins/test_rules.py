@@ -6,9 +6,14 @@ from hypothesis import strategies as st
 
 from harness import ClassProfile, DatasetProfile, Quantiles
 from harness.contracts.configurators import find_resolution_problems
+from harness.data.profile import compute_profile
+from harness.data.sources.loading import load_dataset
+from harness.experiment.store import Store
 from harness.recipe.loader import RecipeLoader
+from harness.recipe.scales import SCALES
 from harness_plugins.configurators.rules import Rules
 from harness_plugins.features.log_mel import LogMel
+from tests import tiny
 
 LOADER = RecipeLoader("best")
 
@@ -99,9 +104,9 @@ def test_rules_limit_steps_by_window_size():
     assert get_step_counts("best", (0, 8000), 100)["teacher"] == pytest.approx(2880, rel=0.03)
 
 
-def test_rules_halve_steps_only_with_pretrained_features():
-    steps = get_step_counts("best_pretrained", (0, 8000), 1.44)
-    assert steps["teacher"] == steps["single3"] == 1200
+def test_rules_reduce_steps_only_with_pretrained_features():
+    steps = get_step_counts("best_pretrained", (0, 4000), 1.44)
+    assert steps["teacher"] == steps["single3"] == pytest.approx(600, abs=8)
     assert steps["teacher_without_encoder"] == steps["single_without_encoder"] == 2400
 
 
@@ -171,3 +176,58 @@ def test_rules_ask_third_party_features_whether_they_are_pretrained(is_pretraine
     assert pretrained_choices != plain_choices
     expected = pretrained_choices if is_pretrained else plain_choices
     assert list_choices({"lab": LabEncoder}) == expected
+
+
+@pytest.mark.parametrize("scale", SCALES.values(), ids=SCALES)
+@pytest.mark.parametrize("max_steps", [3, 100, 5760])
+def test_rules_keep_max_steps_at_every_scale(scale, max_steps):
+    profile = make_profile(2, (0, 1000), 16000, ["strong", "unlabeled"])
+    profile = replace(profile, hours={**profile.hours, "strong": 1000})
+    rules = Rules(max_steps=max_steps, training_stages=("teacher",))
+    rules.steps_per_epoch = scale.steps_per_epoch
+    values = {c.key: c.value for c in rules.configure(profile, LOADER.load(scale.name, {}).content)}
+    steps = 3 * round(values["stages.teacher.epochs"] * scale.steps_per_epoch)
+    assert max_steps / 2 < steps <= max_steps
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        ClassProfile(1, Quantiles(0.003, 0.003, 0.003), None, (100, 20000)),
+        ClassProfile(1, Quantiles(600, 600, 600)),
+        ClassProfile(2),
+        ClassProfile(0, Quantiles(0, 0, 0), Quantiles(0.01, 0.01, 0.01)),
+    ],
+)
+def test_rules_ignore_stray_label(stray):
+    profile = make_profile(2, (500, 3000), 44100)
+    with_stray = replace(profile, classes={**profile.classes, "stray": stray})
+    assert configure(with_stray) == configure(profile)
+
+
+def test_profile_ignores_sample_rate_of_one_file(dataset_copy):
+    tiny.write_audio(dataset_copy / "unlabeled" / "odd.wav", tiny.synthesize_noise(24), 96000)
+    data, _ = load_dataset(dataset_copy, Store.open().get_cache_path)
+    assert compute_profile(data).sample_rates == (tiny.SAMPLE_RATE,)
+
+
+@pytest.mark.parametrize(
+    ("event_seconds", "band_hz", "is_fit"),
+    [(2, (0, 8000), True), (0.08, (0, 8000), False), (2, (0, 1000), False), (2, (9e3, 2e4), False)],
+)
+def test_rules_exclude_fallback_only_if_encoder_suits_data(event_seconds, band_hz, is_fit):
+    profile = make_profile(event_seconds, band_hz, 44100)
+    recipe = configure(profile, loader=RecipeLoader("best_pretrained"))
+    for name in ("selected", "ensemble"):
+        assert recipe.stages[name]["exclude"] == ["single_without_encoder"] * is_fit
+    if is_fit:
+        assert recipe.features["hop"] / recipe.features["sample_rate"] == 0.02
+    else:
+        assert recipe.features == configure(profile).features
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(10, None), (60, 0.125)])
+def test_rules_add_sparsity_only_for_tags_of_long_recordings(seconds, expected):
+    profile = make_profile(2, (0, 8000), 16000, ["weak"])
+    profile = replace(profile, recording_durations=Quantiles(seconds, seconds, seconds))
+    assert configure(profile).stages["teacher"]["loss"].get("sparsity_weight") == expected

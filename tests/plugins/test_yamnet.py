@@ -1,10 +1,6 @@
-"""YAMNet's download, its agreement with LiteRT, and the plugins that use it."""
+"""YAMNet's agreement with LiteRT, and the plugins that use it."""
 
-import hashlib
 import shutil
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -13,69 +9,21 @@ import soxr
 import torch
 
 import harness
-from harness.experiment.jobs.train import TrainJob
-from harness.experiment.plan import RunOptions, make_plan
-from harness.experiment.store import Store
 from harness.testing import check_plugin
 from harness.training.synthetic import make_random_batch
 from harness_plugins.augmentations.embedding_dropout import EmbeddingDropout
-from harness_plugins.encoders.yamnet import model_file
-from harness_plugins.encoders.yamnet.network import FIRST_PATCH_BLOCK, LAST_BLOCK, YAMNet
+from harness_plugins.encoders.yamnet.network import FIRST_PATCH_BLOCK, LAST_BLOCK, WEIGHTS, YAMNet
 from harness_plugins.features.yamnet import YAMNetEmbeddings, YAMNetMel
 from tests import tiny
-
-SERVED_CONTENT = b"weights"
-
-
-@pytest.fixture(autouse=True)
-def served_file(tmp_path, monkeypatch):
-    """Replace the download URL with a loopback server, and return the path that it serves."""
-    directory = tmp_path / "server"
-    directory.mkdir()
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=directory)
-    ) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(model_file, "URL", f"http://127.0.0.1:{server.server_port}/yamnet")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setenv("HARNESS_MODEL_DIR", str(tmp_path / "models"))
-        yield directory / "yamnet"
-        server.shutdown()
-
-
-@pytest.fixture
-def published_weights(served_file, real_data, monkeypatch):
-    monkeypatch.setenv("HARNESS_MODEL_DIR", str(real_data / "models"))
 
 
 def find_recording(real_data, class_name):
     return sorted((real_data / "esc10" / class_name).glob("*.ogg"))[1]
 
 
-def test_fetch_model_file_downloads_once_and_replaces_corrupt_file(served_file, monkeypatch):
-    monkeypatch.setattr(model_file, "SHA256", hashlib.sha256(SERVED_CONTENT).hexdigest())
-    served_file.write_bytes(SERVED_CONTENT)
-    path = model_file.fetch_model_file()
-    path.write_bytes(b"truncated")
-    assert model_file.fetch_model_file().read_bytes() == SERVED_CONTENT
-    served_file.unlink()
-    assert model_file.fetch_model_file() == path
-
-
-@pytest.mark.parametrize("is_served", [False, True], ids=["unavailable", "wrong_checksum"])
-def test_fetch_model_file_error_names_url_and_path(is_served, served_file, tmp_path):
-    if is_served:
-        served_file.write_bytes(SERVED_CONTENT)
-    with pytest.raises(harness.HarnessError) as error:
-        model_file.fetch_model_file()
-    assert model_file.URL in str(error.value)
-    assert str(tmp_path / "models" / model_file.FILENAME) in str(error.value)
-    assert not list((tmp_path / "models").iterdir())
-
-
-def test_yamnet_matches_litert(published_weights, real_data):
+def test_yamnet_matches_litert(real_data):
     litert = pytest.importorskip("ai_edge_litert.interpreter")
-    interpreter = litert.Interpreter(str(model_file.fetch_model_file()))
+    interpreter = litert.Interpreter(str(WEIGHTS.fetch()))
     interpreter.allocate_tensors()
     patches, expected = [], []
     for directory in sorted(path for path in (real_data / "esc10").iterdir() if path.is_dir()):
@@ -127,13 +75,13 @@ def test_yamnet_embeddings_keep_rarely_active_channel_small():
     assert features.finish(frames - 1).isfinite().all()
 
 
-def test_yamnet_plugins_satisfy_contracts(published_weights):
+def test_yamnet_plugins_satisfy_contracts(real_data):
     check_plugin("features", "yamnet")
     check_plugin("features", "yamnet_mel")
     check_plugin("detectors", "audioset")
 
 
-def test_audioset_detects_real_recordings(published_weights, real_data, run_cli):
+def test_audioset_detects_real_recordings(real_data, run_cli):
     detector = harness.load_model("audioset")
     assert len(detector.classes) == 521
     assert "Dog" in set(detector(find_recording(real_data, "Dog_bark")).event_label)
@@ -151,7 +99,7 @@ def test_audioset_detects_real_recordings(published_weights, real_data, run_cli)
 
 
 def test_trained_model_predicts_and_exports_without_model_file(
-    published_weights, run, run_cli, tmp_path, monkeypatch
+    real_data, run, run_cli, tmp_path, monkeypatch
 ):
     stage = {**tiny.SUPERVISED, "extra_features": {"encoder": "yamnet"}, "epochs": 2}
     stage["model"] = {**tiny.MODEL, "recurrent_branches": 2}
@@ -169,7 +117,7 @@ def test_trained_model_predicts_and_exports_without_model_file(
         np.testing.assert_allclose(actual.values[0], expected.values[0], atol=2e-3)
 
 
-def test_yamnet_gru_trains_encoder_at_its_own_learning_rate(published_weights, run, tmp_path):
+def test_yamnet_gru_trains_encoder_at_its_own_learning_rate(real_data, run, tmp_path):
     optimiser = {"name": "adam", "groups": [{"pattern": "encoder.*", "lr_factor": 0.01}]}
     stage = {
         "features": "yamnet_mel",
@@ -196,15 +144,3 @@ def test_embedding_dropout_drops_whole_channels_and_clips():
     is_kept = values.flatten(1).any(dim=1)
     assert is_kept.float().mean() == pytest.approx(0.8, abs=0.06)
     assert values[is_kept].mean() == pytest.approx(1, abs=0.06)
-
-
-def plan_training_configs(recipe, data):
-    plan = make_plan(RunOptions(recipe, data, "demo", device="cpu"), Store.open())
-    return {job.display_name: job.config for job in plan.jobs if isinstance(job, TrainJob)}
-
-
-def test_best_pretrained_falls_back_to_best(published_weights, data):
-    best = plan_training_configs("best", data)
-    pretrained = plan_training_configs("best_pretrained", data)
-    assert pretrained["single round 2"].model_config.features["encoder"].name == "yamnet"
-    assert pretrained["single_without_encoder round 2"] == best["single round 2"]

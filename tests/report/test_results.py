@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from harness.contracts import Override
-from harness.data.dataset import Dataset
 from harness.experiment.output_directory import OutputDirectory
 from harness.experiment.plan import Plan, RunOptions, make_plan
 from harness.experiment.publishing import publish_results
@@ -51,22 +50,19 @@ def test_results_record_versions_of_cached_jobs(plan, completed_run, monkeypatch
     assert content["versions"]["numpy"] == f"0.1, {completed_run['versions']['numpy']}"
 
 
-def test_caveats_name_classes_in_no_average_and_shared_sites(plan, monkeypatch):
+def test_caveats_name_classes_in_no_average(plan, monkeypatch):
     monkeypatch.setattr(Plan, "data", replace(plan.data, classes=(*plan.data.classes, "Owl")))
-    monkeypatch.setattr(Dataset, "shared_sites", {"test": ["patient7"]})
     caveats = " ".join(list_caveats(plan))
     assert "not in its averages: Owl." in caveats
-    assert "patient7" in caveats
 
 
 def test_confidential_output_has_no_audio_or_names(plan, completed_run, monkeypatch, tmp_path):
     monkeypatch.setattr(Plan, "data", replace(plan.data, notes=["test_00001.wav is silent."]))
-    monkeypatch.setattr(Dataset, "shared_sites", {"test": ["patient7"]})
     plan = replace(plan, choices=[Override("features.hop", 128, "Events are short.")])
     results = publish_results(plan, OutputDirectory(tmp_path, {}), confidential=True)
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         content = path.name.encode() + path.read_bytes()
-        assert not [text for text in (b"test_000", b"patient7", b"data:audio") if text in content]
+        assert not [text for text in (b"test_000", b"data:audio") if text in content]
     assert results["rows"] == completed_run["rows"]
     row = results["rows"][0]
     score = evaluate(*load_scored(tmp_path / row["scored"][0]), resamples=50)["event_f1"]

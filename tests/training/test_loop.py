@@ -72,7 +72,7 @@ def test_best_checkpoint_on_select_is_saved(run, tmp_path, monkeypatch, interrup
         if index == interrupted_step:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Validator, "select_score", score_and_snapshot)
+    monkeypatch.setattr(Validator, "score_select", score_and_snapshot)
     stages = {"a": {**tiny.SUPERVISED, "epochs": 5, "check_epochs": 1}}
     with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
         patch_step(patch, interrupt)

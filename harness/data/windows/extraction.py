@@ -1,12 +1,14 @@
 """Feature extraction from windows of audio, shared by training and prediction."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import soxr
 import torch
 from torch import Tensor
@@ -21,6 +23,7 @@ from harness.storage.hashing import hash_json
 WINDOWS_PER_BATCH = 32
 
 Item = TypeVar("Item")
+_AudioWindow = tuple[int, float, Samples]
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -64,30 +67,35 @@ class Extractor:
             [self.spec.name, extraction_options, self.aligned, self.features.files_digest]
         )
 
-    @torch.no_grad()
     def __call__(self, window: Samples) -> Tensor:
         """Extract the features of `window`, [window_samples] at the grid's sample rate."""
+        return self.extract_batch([window])[0]
+
+    @torch.no_grad()
+    def extract_batch(self, windows: Sequence[Samples]) -> Tensor:
         features, grid = self.features, self.grid
         if features.sample_rate != grid.sample_rate:
-            window = soxr.resample(window, grid.sample_rate, features.sample_rate)
+            windows = [soxr.resample(w, grid.sample_rate, features.sample_rate) for w in windows]
         state = next(chain(features.buffers(), features.parameters()), torch.empty(0))
-        return self.extract(torch.from_numpy(window).to(state.device))
+        return self.extract(torch.from_numpy(np.stack(windows)).to(state.device))
 
-    def extract(self, window: Tensor) -> Tensor:
-        """Map [samples] at the plugin's sample rate to [feature frames, bands].
+    def extract(self, audio: Tensor) -> Tensor:
+        """Map [B, samples] at the plugin's sample rate to [B, feature frames, bands].
 
-        If `aligned`, the result has shape [window_frames, bands].
+        If `aligned`, the result has shape [B, window_frames, bands].
         """
         features, grid = self.features, self.grid
-        extracted = features.extract(window[None])[0]
+        extracted = features.extract(audio)
         if not self.aligned:
             return extracted
         seconds = grid.window_frames * grid.frame_seconds
-        covered_frames = extracted[: round(seconds * features.sample_rate / features.hop)]
+        covered_frames = extracted[:, : round(seconds * features.sample_rate / features.hop)]
+        if covered_frames.shape[1] == grid.window_frames:
+            return covered_frames
         pooled = torch.nn.functional.adaptive_avg_pool1d(
-            covered_frames.T.float(), grid.window_frames
+            covered_frames.mT.float(), grid.window_frames
         )
-        return pooled.T.contiguous().to(extracted.dtype)
+        return pooled.mT.contiguous().to(extracted.dtype)
 
 
 class Window(NamedTuple):
@@ -118,19 +126,28 @@ def extract_windows(
             raise error
         on_error(index, error)
 
-    def extract(index: int, duration: float, samples: Iterator[Samples]) -> Window | None:
+    def read(index: int, duration: float, samples: Iterator[Samples]) -> _AudioWindow | None:
         try:
-            window = next(samples)
+            return index, duration, next(samples)
         except AudioError as error:
             report_error(index, error)
             return None
-        extracted = {key: extractor(window) for key, extractor in extractors.items()}
-        return Window(index, duration, extracted)
 
-    def generate_tasks() -> Iterator[Callable[[], Window | None]]:
+    def extract(windows: list[_AudioWindow]) -> list[Window]:
+        samples = [window[2] for window in windows]
+        extracted: dict[str, list[Tensor]] = {key: [] for key in extractors}
+        for key, extractor in extractors.items():
+            for batch in batched(samples, extractor.features.batch_size):
+                extracted[key] += extractor.extract_batch(batch)
+        return [
+            Window(index, duration, {key: values[row] for key, values in extracted.items()})
+            for row, (index, duration, _) in enumerate(windows)
+        ]
+
+    def generate_tasks() -> Iterator[Callable[[], _AudioWindow | None]]:
         for index, audio in recordings:
             windows = grid.cut(audio.blocks(grid.sample_rate), audio.duration)
-            task = partial(extract, index, audio.duration)
+            task = partial(read, index, audio.duration)
             if len(grid.get_window_starts(audio.duration)) == 1:
                 yield partial(task, windows)  # so that decoding happens in the pool too
                 continue
@@ -139,13 +156,16 @@ def extract_windows(
             except AudioError as error:
                 report_error(index, error)
 
-    # One thread per window is faster than intra-op parallelism, and independent of batch size.
+    # One thread per batch is faster than intra-op parallelism.
     thread_count = torch.get_num_threads()
+    batch_size = max(extractor.features.batch_size for extractor in extractors.values())
+    batch_size = min(batch_size, math.ceil(WINDOWS_PER_BATCH / thread_count))
     try:
         with ThreadPoolExecutor(
             thread_count, initializer=torch.set_num_threads, initargs=(1,)
         ) as pool:
-            for batch in batched(generate_tasks(), WINDOWS_PER_BATCH):
-                yield from filter(None, list(pool.map(lambda task: task(), batch)))
+            for tasks in batched(generate_tasks(), WINDOWS_PER_BATCH):
+                windows = filter(None, pool.map(lambda task: task(), tasks))
+                yield from chain(*pool.map(extract, batched(windows, batch_size)))
     finally:
         torch.set_num_threads(thread_count)

@@ -39,7 +39,7 @@ class _WindowModule(nn.Module):
     def forward(self, window: Tensor, valid: Tensor) -> Tensor:
         pairs = zip(self.detector.extractors.items(), self.resamplers, strict=True)
         extracted = {
-            key: extractor.extract(resample(window))[None] for (key, extractor), resample in pairs
+            key: extractor.extract(resample(window)[None]) for (key, extractor), resample in pairs
         }
         return self.detector.compute_probabilities(extracted, valid[None])[0]
 
@@ -123,5 +123,6 @@ def _build_metadata(detector: Detector) -> dict[str, object]:
         "sample_rate": detector.grid.sample_rate,
         "frame_seconds": detector.grid.frame_seconds,
         "thresholds": detector.decoder.thresholds(len(detector.classes)).tolist(),
+        "licences": [network.licences for network in detector.networks],
         "sha256": BLANK_CHECKSUM,
     }

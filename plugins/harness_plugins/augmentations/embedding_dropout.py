@@ -1,6 +1,7 @@
 import torch
 
 from harness import Augmentation, Batch
+from harness.contracts import SCORES_SUFFIX
 from harness_plugins.options import DropoutProbability, Fraction
 
 
@@ -19,8 +20,10 @@ class EmbeddingDropout(Augmentation):
         self.channel_probability, self.clip_probability = channel_probability, clip_probability
 
     def __call__(self, batch: Batch, generator: torch.Generator) -> Batch:
-        extras = {}
+        extras = dict(batch.extras)
         for name, values in batch.extras.items():
+            if name.endswith(SCORES_SUFFIX):
+                continue
             clip_count, _, channel_count = values.shape
             uniform_samples = torch.rand(
                 clip_count, 1, channel_count + 1, generator=generator, device=generator.device

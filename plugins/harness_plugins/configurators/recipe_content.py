@@ -13,10 +13,11 @@ def to_mapping(plugin: str | Config | None) -> Config:
     return plugin if isinstance(plugin, Mapping) else {"name": plugin}
 
 
-def has_pretrained_features(configurator: Configurator, stage: Config) -> bool:
+def list_pretrained_features(configurator: Configurator, stage: Config) -> list[Any]:
+    """Return the factories of the stage's `extra_features` that are pretrained."""
     names = [to_mapping(config)["name"] for config in (stage.get("extra_features") or {}).values()]
     factories = [configurator.get_factory("features", name) for name in names]
-    return any(getattr(factory, "external_data", False) for factory in factories)
+    return [factory for factory in factories if getattr(factory, "external_data", False)]
 
 
 def has_options(configurator: Configurator, kind: str, plugin: Any, *options: str) -> bool:

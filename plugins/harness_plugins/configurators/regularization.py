@@ -6,7 +6,11 @@ from statistics import median
 from typing import Any
 
 from harness import Configurator, DatasetProfile, Override
-from harness_plugins.configurators.recipe_content import Config, has_pretrained_features, to_mapping
+from harness_plugins.configurators.recipe_content import (
+    Config,
+    list_pretrained_features,
+    to_mapping,
+)
 from harness_plugins.configurators.resolution import Decision
 
 MIN_STRETCH, MAX_STRETCH = 1.1, 1.25
@@ -20,6 +24,7 @@ STRONG_REGULARIZATION = {
 }
 """Each is 0 for a stage that gains nothing from them."""
 PRETRAINED_BRANCH_COUNT = 3
+LONG_RECORDING_SECONDS, TAG_SPARSITY = 20, 0.125
 
 Decisions = dict[str, Decision[Any]]
 
@@ -27,7 +32,7 @@ Decisions = dict[str, Decision[Any]]
 def configure_regularization(
     configurator: Configurator, profile: DatasetProfile, stages: Config
 ) -> Iterator[Override]:
-    """Yield options for the model and the augmentations that each of `stages` names.
+    """Yield options for the model, the loss and the augmentations that each of `stages` names.
 
     A plugin's `configured_options` maps each decision that it accepts to one of its options. A
     subclass does not inherit it, since the decisions are tuned for one plugin.
@@ -36,12 +41,19 @@ def configure_regularization(
         factories = {
             "model": configurator.get_factory("models", to_mapping(stage["model"])["name"])
         }
+        if stage.get("loss"):
+            factories["loss"] = configurator.get_factory(
+                "losses", to_mapping(stage["loss"])["name"]
+            )
         if isinstance(stage.get("augment"), list):
             for plugin in (to_mapping(item)["name"] for item in stage["augment"]):
                 factories[f"augment.{plugin}"] = configurator.get_factory("augmentations", plugin)
-        is_pretrained = has_pretrained_features(configurator, stage)
+        is_pretrained = bool(list_pretrained_features(configurator, stage))
         decisions = _choose_stretch(profile) | _choose_mixing(profile, is_pretrained)
         decisions["branch_count"] = _choose_branch_count(is_pretrained)
+        if "weak" in profile.hours and profile.recording_durations.median > LONG_RECORDING_SECONDS:
+            reason = "Tags of long recordings do not say how long their events last."
+            decisions["tag_sparsity"] = Decision(TAG_SPARSITY, reason)
         for decision_name, decision in decisions.items():
             for key, factory in factories.items():
                 option = vars(factory).get("configured_options", {}).get(decision_name)

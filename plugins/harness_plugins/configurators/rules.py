@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
 from harness import Configurator, DatasetProfile, Override
 from harness_plugins.configurators import resolution
+from harness_plugins.configurators.encoder_fit import check_encoder_fit
 from harness_plugins.configurators.recipe_content import (
     Config,
     has_options,
-    has_pretrained_features,
+    list_pretrained_features,
     to_mapping,
 )
 from harness_plugins.configurators.regularization import configure_regularization
@@ -22,10 +24,12 @@ MEL_OPTIONS = ("sample_rate", "f_min", "f_max", "hop", "n_fft", "mels")
 DEFAULT_STRIDE = 4
 """Of the built-in models, unless `time_pooling` is given."""
 STEPS_PER_EPOCH = 8
-"""At the `small` scale."""
+"""At the `small` scale, for which the step counts below are stated."""
 MIN_STEPS = 960
 STEPS_FOR_ONE_HOUR = 2000
-PRETRAINED_STEP_FRACTION = 0.5
+MIN_PRETRAINED_STEPS, PRETRAINED_STEP_FRACTION = 480, 0.25
+MIN_CLASS_LABELS = 3
+"""A class with fewer training labels affects no choice, unless no class has that many."""
 STUDENT_ROUNDS = 2
 FEW_MELS, MANY_MELS = 32, 64
 STEP_FRAMES = (1, 2, 4, 6, 10)
@@ -39,6 +43,7 @@ class Rules(Configurator):
     of up to 320 hops and 32 mel bands, and is lower in proportion for larger ones.
     `training_stages` get a training length and regularization, and `student_stages` a number of
     rounds. By default, these are all stages with a model, and all stages with a teacher.
+    `fallback_stage` is excluded from every ensemble if the first stage's encoder suits the data.
     """
 
     def __init__(
@@ -48,25 +53,39 @@ class Rules(Configurator):
         max_steps: PositiveInt = 5760,
         training_stages: tuple[str, ...] | None = None,
         student_stages: tuple[str, ...] | None = None,
+        fallback_stage: str | None = None,
     ) -> None:
-        self.collar, self.max_steps = collar, max_steps
+        self.collar, self.max_steps, self.fallback_stage = collar, max_steps, fallback_stage
         self.training_stages, self.student_stages = training_stages, student_stages
 
     def configure(self, profile: DatasetProfile, recipe: Config) -> list[Override]:
+        classes = {
+            name: item
+            for name, item in profile.classes.items()
+            if item.label_count >= MIN_CLASS_LABELS
+        }
+        profile = replace(profile, classes=classes or profile.classes)
         collar = resolution.choose_collar(profile)
         if self.collar is not None:
             collar = Decision(self.collar, "The collar is set by `configure.collar`.")
         frame = resolution.choose_frame_seconds(profile, collar.value)
         stages = _select_stages(recipe, "model", self.training_stages)
-        first_model = to_mapping(next((stage["model"] for stage in stages.values()), None))
+        first_stage: Config = next(iter(stages.values()), {})
+        first_model = to_mapping(first_stage.get("model"))
         stride = math.prod(first_model.get("time_pooling", [DEFAULT_STRIDE]))
 
         overrides = list(_configure_collar(self, profile, recipe, collar))
+        is_encoder_fit = False
+        for encoder in list_pretrained_features(self, first_stage)[:1]:
+            is_encoder_fit, reason = check_encoder_fit(profile, encoder, frame.value)
+            if is_encoder_fit:
+                frame = Decision(encoder.hop / encoder.sample_rate, reason)
+            overrides += self._configure_fallback(recipe, Decision(is_encoder_fit, reason))
         hop_seconds, mels = frame.value / stride, MANY_MELS
         features = to_mapping(recipe.get("features", "log_mel"))
         if has_options(self, "features", features, *MEL_OPTIONS):
             feature_overrides, hop_seconds, mels = _configure_features(
-                profile, features, frame, stride
+                profile, features, frame, stride, FEW_MELS if is_encoder_fit else MANY_MELS
             )
             overrides += feature_overrides
         window = resolution.choose_window_seconds(profile, hop_seconds)
@@ -78,6 +97,12 @@ class Rules(Configurator):
         window_size = window.value / hop_seconds * mels
         overrides += self._configure_schedule(profile, stages, students, window_size)
         return overrides
+
+    def _configure_fallback(self, recipe: Config, fit: Decision[bool]) -> Iterator[Override]:
+        for name, stage in _select_stages(recipe, "members", None).items():
+            if isinstance(stage["members"], list) and self.fallback_stage in stage["members"]:
+                excluded = [self.fallback_stage] if fit.value else []
+                yield Override(f"stages.{name}.exclude", excluded, fit.reason)
 
     def _configure_schedule(
         self, profile: DatasetProfile, stages: Config, students: Config, window_size: float
@@ -93,14 +118,15 @@ class Rules(Configurator):
         # Larger windows get fewer steps, so that `max_steps` bounds the training time.
         step_limit = self.max_steps * min(1, resolution.WINDOW_HOPS * FEW_MELS / window_size)
         for name, stage in stages.items():
-            fraction = 1.0
+            min_steps, fraction = MIN_STEPS, 1.0
             reason = f"Training length follows the {hours:.2g} h of audio, up to `max_steps`."
-            if has_pretrained_features(self, stage):
-                fraction = PRETRAINED_STEP_FRACTION
-                reason += " Pretrained features need as few as half the steps."
-            steps = max(MIN_STEPS, fraction * total_steps / (1 + rounds))
-            steps = min(steps, step_limit / (1 + rounds))
-            check_epochs = max(1, round(steps / STEPS_PER_EPOCH / 2))
+            if list_pretrained_features(self, stage):
+                min_steps, fraction = MIN_PRETRAINED_STEPS, PRETRAINED_STEP_FRACTION
+                reason += " Pretrained features need fewer steps."
+            steps = max(min_steps, fraction * total_steps / (1 + rounds))
+            max_epochs = max(1, step_limit // (1 + rounds)) / self.steps_per_epoch
+            check_epochs = min(round(steps / STEPS_PER_EPOCH / 2), max_epochs / 2)
+            check_epochs = math.floor(check_epochs) or check_epochs
             yield Override(f"stages.{name}.epochs", 2 * check_epochs, reason)
             yield Override(f"stages.{name}.check_epochs", check_epochs, reason)
 
@@ -138,7 +164,7 @@ def _configure_collar(
 
 
 def _configure_features(
-    profile: DatasetProfile, options: Config, frame: Decision[float], stride: int
+    profile: DatasetProfile, options: Config, frame: Decision[float], stride: int, max_mels: int
 ) -> tuple[list[Override], float, int]:
     """Return the mel options that suit the user's `options`, the hop in seconds, and `mels`."""
     (low_hz, high_hz), band_reason = resolution.choose_band(profile)
@@ -151,7 +177,7 @@ def _configure_features(
     hop = options.get("hop") or max(1, round(frame.value * sample_rate / stride))
     n_fft = options.get("n_fft") or 2 ** math.ceil(math.log2(2 * hop))
     bin_count = round((high_hz - low_hz) * n_fft / sample_rate)
-    mels = options.get("mels") or (MANY_MELS if bin_count > 2 * MANY_MELS else FEW_MELS)
+    mels = options.get("mels") or (max_mels if bin_count > 2 * MANY_MELS else FEW_MELS)
     overrides = [
         Override("features.sample_rate", sample_rate, band_reason),
         Override("features.f_min", low_hz, band_reason),

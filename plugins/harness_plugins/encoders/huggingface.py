@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from harness import HarnessError
 
@@ -50,31 +49,22 @@ class HuggingFaceEncoder(nn.Module):
                 "determine its hop length. Supported: 'audio-spectrogram-transformer', 'whisper', "
                 "or a config with `conv_stride`."
             )
-        self.padding: int = first_frame_centre - self.hop // 2
-        """Samples to add at each end, so that frame k is centred on sample (k + 1/2) * hop."""
+        self.first_frame_centre: int = first_frame_centre
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
         # In training mode, wav2vec 2.0 masks frames with NumPy's global, unseeded generator.
         return super().train(False)
 
-    def forward(self, audio: Tensor, align_frames: bool = True) -> Tensor:
+    def forward(self, audio: Tensor) -> Tensor:
         """Return the embeddings [B, frames, width] of `audio` [B, samples]."""
-        frame_count = round(audio.shape[1] / self.hop)
-        if align_frames:
-            audio = pad(audio, (self.padding, max(self.padding, 0)))
         inputs = self.preprocessor(
             list(audio.cpu().numpy()), sampling_rate=self.sample_rate, return_tensors="pt"
         )
         hidden = self.network(**inputs.to(audio.device)).last_hidden_state
         if self.patch_rows:  # two summary tokens, then the patches in band-major order
             hidden = hidden[:, 2:].unflatten(1, (self.patch_rows, -1)).mean(dim=1)
-        if hidden.shape[1] < frame_count - (0 if align_frames else 1):
-            max_seconds = hidden.shape[1] * self.hop / self.sample_rate
-            raise HarnessError(
-                f"model='{self.name}' accepts at most {max_seconds:g} s. Lower window_seconds."
-            )
-        return hidden[:, :frame_count]
+        return hidden
 
 
 @cache

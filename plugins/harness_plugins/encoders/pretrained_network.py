@@ -1,4 +1,4 @@
-"""The base class of the networks that are ported to PyTorch."""
+"""The base class and the shared layers of the networks that are ported to PyTorch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -35,5 +35,26 @@ class PretrainedNetwork(nn.Module, ABC):
         with _WEIGHTS_LOCK:
             if not self.has_weights:
                 for parameter, value in zip(self.parameters(), self.read_weights(), strict=True):
-                    parameter.copy_(value)
+                    parameter.copy_(value.reshape(parameter.shape))
                 self.has_weights = True
+
+
+class SqueezeExcitation(nn.Sequential):
+    """Scales each channel by a function of the channels' means over the whole input."""
+
+    def __init__(self, channels: int, squeezed: int, activation: nn.Module) -> None:
+        super().__init__(nn.Linear(channels, squeezed), activation, nn.Linear(squeezed, channels))
+
+    def forward(self, image: Tensor) -> Tensor:
+        means = image.permute(0, 2, 3, 1).flatten(1, 2).mean(dim=1)
+        return image * super().forward(means).sigmoid()[:, :, None, None]
+
+
+def interpolate_frames(values: Tensor, positions: Tensor) -> Tensor:
+    """Return `values` [B, frames, channels] at the fractional frame indices `positions`."""
+    last_index = values.shape[1] - 1
+    positions = positions.clamp(0, last_index)
+    before = positions.long()
+    after = (before + 1).clamp(max=last_index)
+    weights = (positions - before)[:, None].to(values.dtype)
+    return torch.lerp(values[:, before], values[:, after], weights)

@@ -5,6 +5,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
+from harness.contracts import normalize_level
 from harness_plugins.features.mel import MelFeatures
 from harness_plugins.options import SampleCount, SampleRate, Size
 
@@ -12,7 +13,10 @@ FLOOR_DB, CEILING_DB = -50.0, 80.0
 
 
 class LogMel(MelFeatures):
-    """Mel magnitudes in dB, scaled by the training clips' statistics or by each clip's range."""
+    """Mel magnitudes in dB, scaled by the training clips' statistics or by each clip's range.
+
+    `normalise_level` first brings each window to one level, whatever a recorder's gain.
+    """
 
     domain = "magnitudes"
     finish_options = ("normalise",)
@@ -27,11 +31,14 @@ class LogMel(MelFeatures):
         f_min: NonNegativeFloat = 0.0,
         f_max: PositiveFloat | None = None,
         normalise: Literal["global", "clip_range"] = "global",
+        normalise_level: bool = False,
     ) -> None:
         super().__init__(sample_rate, n_fft, hop, mels, f_min, f_max)
-        self.normalise = normalise
+        self.normalise, self.normalise_level = normalise, normalise_level
 
     def extract(self, audio: Tensor) -> Tensor:
+        if self.normalise_level:
+            audio = normalize_level(audio, self.sample_rate)
         # float16 halves the cache size, and is accurate to 0.005 dB from -84 to 96 dB.
         return self.compute_magnitudes(audio).clamp_(max=torch.finfo(torch.float16).max).half()
 

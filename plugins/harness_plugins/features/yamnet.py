@@ -9,12 +9,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from harness import Features
-from harness.contracts import StandardizedFeatures
+from harness.contracts import Encoder
 from harness_plugins.encoders.yamnet.network import (
     EMBEDDING_BLOCKS,
+    LICENCE,
     MEL_BINS,
     MEL_HOP,
     SAMPLE_RATE,
+    WEIGHTS,
     WIDTHS,
     YAMNet,
 )
@@ -35,7 +37,7 @@ class YAMNetMel(Features):
     """YAMNet's input: 64 log-mel bands every 10 ms, for the models `yamnet` and `yamnet_gru`."""
 
     domain = "magnitudes"
-    external_data = True
+    external_data, licence = True, LICENCE
     sample_rate, hop, bins = SAMPLE_RATE, MEL_HOP, MEL_BINS
     window: Tensor
     filters: Tensor
@@ -56,7 +58,7 @@ class YAMNetMel(Features):
         return (extracted + LOG_OFFSET).log()
 
 
-class YAMNetEmbeddings(StandardizedFeatures):
+class YAMNetEmbeddings(Encoder):
     """Frozen embeddings from YAMNet, which is trained on AudioSet, interpolated to 20 ms.
 
     The outputs of `blocks` are averaged over frequency and concatenated. Their square roots are
@@ -64,8 +66,8 @@ class YAMNetEmbeddings(StandardizedFeatures):
     saved detector holds YAMNet's weights.
     """
 
-    domain = "embeddings"
-    external_data = True
+    files, licence = (WEIGHTS,), LICENCE
+    batch_size, normalise_level = 1, False
 
     def __init__(
         self,
@@ -79,10 +81,9 @@ class YAMNetEmbeddings(StandardizedFeatures):
         self.mel, self.network = YAMNetMel(), YAMNet()
         self.sample_rate, self.hop = SAMPLE_RATE, MEL_HOP * INTERPOLATED_STRIDE
 
-    @torch.no_grad()
-    def extract(self, audio: Tensor) -> Tensor:
+    def embed(self, audio: Tensor) -> Tensor:
         log_mel = self.mel.finish(self.mel.extract(audio))
-        return self.network(log_mel, self.block_indices, INTERPOLATED_STRIDE).half()
+        return self.network(log_mel, self.block_indices, INTERPOLATED_STRIDE)
 
     def finish(self, extracted: Tensor) -> Tensor:
         return self.standardize(extracted.clamp(min=0).sqrt_())  # added noise can be negative

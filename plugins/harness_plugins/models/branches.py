@@ -1,6 +1,6 @@
 """Recurrent branches of one network, which train separately and predict together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ _EPSILON = 1e-7
 
 
 def build_branch(
-    dimensions: Dimensions, width: int, gru_size: int, dropout: float
+    dimensions: Dimensions, width: int, gru_size: int, gru_layers: int, dropout: float
 ) -> nn.ModuleDict:
     """Return the layers after convolutions of `width` channels. Projections are in name order."""
     projections = nn.ModuleList(
@@ -22,7 +22,7 @@ def build_branch(
     )
     recurrent = nn.Sequential(
         BiGRU(width * (1 + len(projections)), gru_size),
-        BiGRU(2 * gru_size, gru_size),
+        *(BiGRU(2 * gru_size, gru_size) for _ in range(gru_layers - 1)),
         Dropout(dropout),
     )
     head = AttentionHead(2 * gru_size, dimensions.classes)
@@ -30,11 +30,17 @@ def build_branch(
 
 
 def run_branch(
-    branch: Any, sequence: Tensor, extras: Sequence[Tensor], valid: Tensor
+    branch: Any,
+    sequence: Tensor,
+    extras: Sequence[Tensor],
+    valid: Tensor,
+    adjust_logits: Callable[[Tensor], Tensor] | None,
 ) -> Prediction:
     """Classify `sequence` [B, K, width]. `branch` has the attributes that `build_branch` gives."""
     projected = (project(extra) for project, extra in zip(branch.projections, extras, strict=True))
-    return branch.head(branch.recurrent(torch.cat([sequence, *projected], dim=-1)), valid)
+    return branch.head(
+        branch.recurrent(torch.cat([sequence, *projected], dim=-1)), valid, adjust_logits
+    )
 
 
 def sample_predictions(predictions: Sequence[Prediction]) -> Prediction:

@@ -1,6 +1,7 @@
 """The network of the DCASE 2021 Task 4 baseline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from math import prod
 from typing import Annotated, Any, ClassVar
 
@@ -8,7 +9,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from harness import Dimensions, Model, Prediction
+from harness import Batch, Dimensions, Model, Prediction
+from harness.contracts import SCORES_SUFFIX
 from harness.layers import GLU, Fused, ToImage, ToSequence, pooling_sizes
 from harness_plugins.models.branches import (
     average_predictions,
@@ -16,6 +18,7 @@ from harness_plugins.models.branches import (
     run_branch,
     sample_predictions,
 )
+from harness_plugins.models.class_prior import ClassPrior
 from harness_plugins.models.initialization import SHORT_TRAINING, prepare_quick_start
 from harness_plugins.options import DropoutProbability, Fraction, Size, Strides, Widths
 
@@ -40,6 +43,7 @@ class CRNN(Model):
     """The DCASE 2021 baseline: gated convolutions, two BiGRUs and attention pooling.
 
     A stage's `extra_features` are concatenated with the convolutions' output, before the GRUs.
+    If one has class scores, each class starts from the scores that match its labels best.
 
     With several `recurrent_branches`, all layers after the convolutions exist that many times. They
     train separately, and prediction averages their probabilities.
@@ -66,6 +70,7 @@ class CRNN(Model):
         *,
         widths: Widths = (16, 32, 64, 128, 128, 128, 128),
         gru_size: Size = 128,
+        gru_layers: Annotated[int, Field(ge=1, le=8)] = 2,
         dropout: DropoutProbability = 0.5,
         time_pooling: Strides = (2, 2),
         norm_momentum: Fraction = 0.99,
@@ -93,8 +98,13 @@ class CRNN(Model):
         )
         self.to_sequence = ToSequence()
         self.extras = tuple(sorted(dimensions.extras))
+        self.score_names = [name for name in self.extras if name.endswith(SCORES_SUFFIX)]
+        sizes = dict(dimensions.extras)
+        score_count = sum(sizes.pop(name) for name in self.score_names)
+        self.prior = ClassPrior(score_count, dimensions.classes) if score_count else None
+        dimensions = dimensions._replace(extras=sizes)
         first_branch, *other_branches = (
-            build_branch(dimensions, widths[-1], gru_size, dropout)
+            build_branch(dimensions, widths[-1], gru_size, gru_layers, dropout)
             for _ in range(recurrent_branches)
         )
         self.projections, self.recurrent, self.head = first_branch.values()
@@ -106,11 +116,19 @@ class CRNN(Model):
             self.auxiliary_head = nn.Linear(widths[-1], dimensions.classes)
             self.auxiliary_head.bias.data.copy_(self.head.get_parameter("frames.bias"))
 
+    def _get_scores(self, extras: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([extras[name] for name in self.score_names], dim=-1)
+
+    def fit(self, batches: Iterable[Batch]) -> None:
+        if self.prior:
+            self.prior.fit((self._get_scores(batch.extras), batch) for batch in batches)
+
     def forward(self, features: Tensor, valid: Tensor, **extras: Tensor) -> Prediction:
         sequence = self.to_sequence(self.blocks(features))
-        ordered_extras = [extras[name] for name in self.extras]
+        ordered_extras = [extras[name] for name in self.extras if name not in self.score_names]
+        add_prior = partial(self.prior, self._get_scores(extras)) if self.prior else None
         prediction, *others = (
-            run_branch(branch, sequence, ordered_extras, valid)
+            run_branch(branch, sequence, ordered_extras, valid, add_prior)
             for branch in (self, *self.other_branches)
         )
         if others:

@@ -6,6 +6,7 @@ from copy import deepcopy
 from torch import Tensor, nn
 
 from harness import Dimensions, HarnessError, Model, Prediction
+from harness.contracts import embed_aligned
 from harness.layers import AttentionHead, BiGRU, Dropout
 from harness_plugins.encoders.huggingface import DEFAULT_MODEL, load_encoder
 from harness_plugins.models.initialization import prepare_quick_start
@@ -58,4 +59,5 @@ class EncoderGRU(FineTunedModel):
         self.encoder = encoder
 
     def embed(self, features: Tensor) -> Tensor:
-        return self.encoder(features.flatten(1))
+        encoder = self.encoder
+        return embed_aligned(encoder, features.flatten(1), encoder.hop, encoder.first_frame_centre)

@@ -19,6 +19,7 @@ class YAMNetClassifier(Model):
     """YAMNet with its 521 AudioSet outputs, every 160 ms. Needs the features `yamnet_mel`."""
 
     stride = 16
+    handles_dropouts = True
     required_features = "yamnet_mel"
 
     def __init__(self, dimensions: Dimensions) -> None:
@@ -26,7 +27,8 @@ class YAMNetClassifier(Model):
         if dimensions.classes != CLASS_COUNT:
             raise HarnessError(
                 f"The model 'yamnet' has AudioSet's {CLASS_COUNT} classes, but the data has "
-                f"{dimensions.classes}. Use 'yamnet_gru' to train on other classes."
+                f"{dimensions.classes}. To train on other classes, start from 'audioset_strong', "
+                "or use the recipe `best_pretrained` or the model 'yamnet_gru'."
             )
         self.encoder = YAMNet()
 

@@ -1,15 +1,25 @@
 """YAMNet's MobileNet v1, run over a log-mel spectrogram of any length."""
 
+import zipfile
 from collections.abc import Sequence
-from threading import Lock
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from harness_plugins.encoders.yamnet import model_file
+from harness.contracts import ModelFile
+from harness_plugins.encoders.pretrained_network import PretrainedNetwork, interpolate_frames
+from harness_plugins.encoders.tflite_weights import TFLiteWeights
 
+WEIGHTS = ModelFile(
+    "yamnet_audio_classifier_with_metadata.tflite",
+    "https://raw.githubusercontent.com/tensorflow/tflite-support/"
+    "dd3362ea685bb7ab1f7268c81ec567d3b720ae57/tensorflow_lite_support/cc/test/testdata/task/audio/"
+    "yamnet_audio_classifier_with_metadata.tflite",
+    "10c95ea3eb9a7bb4cb8bddf6feb023250381008177ac162ce169694d05c317de",
+)
+LICENCE = "Apache 2.0"
 SAMPLE_RATE, MEL_HOP, MEL_BINS = 16000, 160, 64
 CLASS_COUNT = 521
 WIDTHS = (32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024)
@@ -28,7 +38,11 @@ PATCH_HOP = PATCH_HOP_ROWS * ROW_STRIDE
 FIRST_PATCH_CENTRE = 23
 """The mel frame midway between rows 0 and 1, which are centred on frames 15 and 31."""
 
-_WEIGHTS_LOCK = Lock()  # features are extracted in several threads
+
+def read_class_names() -> list[str]:
+    """Return the 521 AudioSet class names, in the order of the classifier's outputs."""
+    with zipfile.ZipFile(WEIGHTS.fetch()) as archive:
+        return archive.read("yamnet_label_list.txt").decode("utf-8").splitlines()
 
 
 class BlockOutput(NamedTuple):
@@ -41,23 +55,15 @@ class BlockOutput(NamedTuple):
 
     def interpolate(self, times: Tensor) -> Tensor:
         """Return the values [B, frames, channels] at `times` [frames], interpolated linearly."""
-        last_index = self.values.shape[1] - 1
-        positions = ((times - self.first_centre) / self.hop).clamp(0, last_index)
-        before = positions.long()
-        after = (before + 1).clamp(max=last_index)
-        weights = (positions - before)[:, None].to(self.values.dtype)
-        return torch.lerp(self.values[:, before], self.values[:, after], weights)
+        return interpolate_frames(self.values, (times - self.first_centre) / self.hop)
 
 
-class YAMNet(nn.Module):
+class YAMNet(PretrainedNetwork):
     """The published network. Blocks 0 to 8 run fully convolutionally over the whole input.
 
     The later blocks run on patches of 0.96 s, the published input length, every 0.32 s. They
     depend on the zero padding around a patch: without it, the classifier outputs "Music" for
     nearly every sound.
-
-    The published weights are loaded on first use, unless `load_state_dict` was called before.
-    A saved model therefore never needs the published file.
     """
 
     def __init__(self) -> None:
@@ -65,24 +71,9 @@ class YAMNet(nn.Module):
         self.blocks = nn.ModuleList(_build_block(index) for index in range(len(WIDTHS)))
         self.blocks.to(memory_format=torch.channels_last)
         self.classifier = nn.Linear(WIDTHS[LAST_BLOCK], CLASS_COUNT)
-        self.has_weights = False
-        self.register_state_dict_pre_hook(YAMNet.ensure_weights)
-        self.register_load_state_dict_post_hook(YAMNet._mark_weights_loaded)
 
-    def _mark_weights_loaded(self, *_: object) -> None:
-        self.has_weights = True
-
-    @torch.no_grad()
-    def ensure_weights(self, *_: object) -> None:
-        """Load the published weights if the network has none yet."""
-        with _WEIGHTS_LOCK:
-            if self.has_weights:
-                return
-            layers = [layer for layer in self.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
-            for layer, arrays in zip(layers, model_file.read_layer_weights(), strict=True):
-                for parameter, array in zip(layer.parameters(), arrays, strict=True):
-                    parameter.copy_(torch.from_numpy(array))
-            self.has_weights = True
+    def read_weights(self) -> list[Tensor]:
+        return TFLiteWeights(WEIGHTS.fetch()).read_layers()[2:]  # after the mel filter bank
 
     def forward(self, log_mel: Tensor, block_indices: Sequence[int], stride: int) -> Tensor:
         """Map `log_mel` [B, T, 64] to the blocks' concatenated outputs [B, frames, channels].
