@@ -127,7 +127,9 @@ def extract_clips(
     table.insert(0, "clip", name_clips(table, survey.classes))
     durations = [survey.recordings[name].duration for name in table["filename"]]
     table["clip_start"] = (table["onset"] - context).clip(lower=0).round(6)
-    table["clip_end"] = (table["offset"] + context).clip(upper=durations).round(6)
+    table["clip_end"] = (
+        (table["offset"] + context).clip(upper=pd.Series(durations, dtype=float)).round(6)
+    )
 
     guard = OutputGuard(overwrite, directory)
     command_key = hash_json(["clips", str(Path(events).resolve()), context, best, sample, seed])

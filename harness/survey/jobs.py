@@ -1,6 +1,6 @@
 """Spreads recordings over worker processes or Slurm jobs, through the backends of `run`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from harness.experiment.jobs.base import Job, JobContext
 from harness.experiment.scheduler import execute_jobs
 from harness.experiment.slurm import SlurmBackend
 from harness.experiment.store import Store
+from harness.inference.base import BaseDetector
 from harness.inference.loading import is_onnx_file, load_model
 from harness.registry import PluginSource
 from harness.runtime import list_devices
@@ -24,7 +25,7 @@ SHARDS_PER_LOCAL_WORKER = 16
 SLURM_MAX_JOBS = 100
 SLURM_BYTES_PER_JOB = 2**30
 
-_load_cached_model = lru_cache(maxsize=1)(load_model)
+_load_cached_model: Callable[..., BaseDetector] = lru_cache(maxsize=1)(load_model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class PredictJob(Job):
         return {"log": self.log_path.name}
 
     @property
-    def cache_key_fields(self) -> dict[str, Any]:  # type: ignore[override]
+    def cache_key_fields(self) -> dict[str, Any]:
         return self.get_cache_key_fields()
 
     def run(self, context: JobContext, output_directory: Path) -> None:

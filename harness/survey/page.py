@@ -37,7 +37,7 @@ def render_page(activity: Activity, title: str) -> str:
     if len(panel_seconds) != 1:
         panel_seconds = {None: np.sum(list(seconds.values()), axis=0), **panel_seconds}
 
-    events_by_class = dict(list(activity.events.groupby("event_label")))
+    events_by_class: dict[Any, pd.DataFrame] = dict(list(activity.events.groupby("event_label")))
     sections = []
     for name, total in totals.head(MAX_CLASSES).items():
         events = events_by_class.get(name, activity.events.head(0))
@@ -92,5 +92,5 @@ def _encode(levels: NDArray[np.float64]) -> str:
     pixels = matplotlib.colormaps["YlOrRd"](0.2 + 0.8 * np.minimum(levels, 1))
     pixels[levels == 0] = _SILENT_COLOUR
     buffer = io.BytesIO()
-    imsave(buffer, pixels, format="png", metadata={"Software": None})  # type: ignore[arg-type]
+    imsave(buffer, pixels, format="png")
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

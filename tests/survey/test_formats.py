@@ -88,6 +88,7 @@ def test_raven_table_has_recording_nyquist_channel_and_sequence_times():
     harness.predict(tiny.SAVED_MODEL, "stereo", out="e.selections.txt", channel=2, classes=["low"])
     table = pd.read_csv("e.selections.txt", sep="\t")
     assert table["High Freq (Hz)"].tolist() == [3000, 8000]
+    assert table["Low Freq (Hz)"].dtype == float  # as crowsetta requires
     assert table["Channel"].tolist() == [2, 2]
     assert (table["Begin Time (s)"] - table["File Offset (s)"]).tolist() == pytest.approx([0, 2])
     assert all(Path(path).is_file() for path in table["Begin Path"])

@@ -59,7 +59,8 @@ def write_selections(
     for number, (event, max_frequency, extra_cells) in enumerate(selections, 1):
         confidence = None if event.confidence is None else round(event.confidence, 4)
         cells = [number, "Spectrogram 1", event.channel or 1, event.onset, event.offset]
-        cells += [event.low_frequency or 0, event.high_frequency or max_frequency]
+        # Some readers reject a column of frequencies that has only integers.
+        cells += [float(event.low_frequency or 0), float(event.high_frequency or max_frequency)]
         cells += [event.event_label, confidence, *extra_cells]
         stream.write("\t".join(map(_format_cell, cells)) + "\n")
 
