@@ -12,7 +12,7 @@ from harness.audio.reader import get_file_version
 from harness.storage.files import read_json, write_json
 from harness.storage.hashing import hash_json
 
-CACHE_VERSION = 5
+CACHE_VERSION = 6
 """Increment it when `inspect_audio` returns something else for an unchanged file."""
 MIN_FILE_AGE_SECONDS = 2
 """File timestamps are coarse, so a newer file may change again without a new timestamp."""

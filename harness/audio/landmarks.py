@@ -13,6 +13,8 @@ from harness.audio.reader import Samples
 SEGMENT_SECONDS = 0.25
 CONTEXT_LENGTH = 32
 LANDMARK_TYPE = np.dtype("<u8")
+OFFSET_BITS = 16
+"""The low bits of a landmark hold its peak's index in the segment, which no gain changes."""
 
 _CONTEXT_OFFSETS = np.arange(CONTEXT_LENGTH)
 # A polynomial hash modulo 2**64; the base is an arbitrary odd number.
@@ -28,4 +30,6 @@ def compute_landmarks(samples: Samples, sample_rate: int) -> NDArray[np.uint64]:
     contexts = samples.take(peaks[:, None] + _CONTEXT_OFFSETS, mode="clip")
     # Silent and clipped passages repeat their samples, and occur in unrelated files.
     is_distinctive = (contexts[:, 1:] != contexts[:, :-1]).sum(axis=1) > 0.75 * CONTEXT_LENGTH
-    return (contexts[is_distinctive].view(np.uint32) @ _HASH_WEIGHTS).astype(LANDMARK_TYPE)
+    hashes = (contexts.view(np.uint32) @ _HASH_WEIGHTS).astype(LANDMARK_TYPE)
+    offsets = (peaks % segment_length % 2**OFFSET_BITS).astype(LANDMARK_TYPE)
+    return (hashes >> OFFSET_BITS << OFFSET_BITS | offsets)[is_distinctive].astype(LANDMARK_TYPE)

@@ -61,6 +61,8 @@ class BaseDetector(ABC):
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """The data set, scale, seed and library versions of the training run."""
     curves: SavedCurves | None = field(default=None, repr=False)
+    seen_audio: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict, repr=False)
+    """By content hash, the (start, end) seconds of the audio that it trained or selected on."""
     content_hash: str = ""
     """A hash of the files that the model was loaded from."""
 

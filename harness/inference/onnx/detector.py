@@ -63,6 +63,7 @@ def load_onnx_detector(path: Path, device: str, plugins: Sequence[PluginSource])
             _verify_checksum(path, content, json.loads(metadata["sha256"]))
         keys = ("format", "classes", "grid", "decoder", "about", "curves")
         config = {key: json.loads(metadata[key]) for key in keys}
+        config["seen_audio"] = json.loads(metadata.get("seen_audio", "{}"))
         config["decoder_state"] = config["decoder"]["state"]
         fields = deserialize_fields(config, registry)
     content_hash = hashlib.sha256(content).hexdigest()
