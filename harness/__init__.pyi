@@ -12,6 +12,9 @@ from .commands.export import export as export
 from .commands.plugins import list_plugins as list_plugins
 from .commands.predict import list_classes as list_classes
 from .commands.predict import predict as predict
+from .commands.search import open_review as open_review
+from .commands.search import search_examples as search_examples
+from .commands.search import serve_review as serve_review
 from .commands.surveys import extract_clips as extract_clips
 from .commands.surveys import summarize as summarize
 from .contracts import Augmentation as Augmentation
@@ -48,3 +51,4 @@ from .experiment.store_usage import manage_store as manage_store
 from .inference.loading import load_model as load_model
 from .registry.hookspecs import hookimpl as hookimpl
 from .registry.options import InheritedOptions as InheritedOptions
+from .review.session import Review as Review

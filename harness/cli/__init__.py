@@ -12,7 +12,19 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import compare, data, export, plan, plugins, predict, run, score, store, surveys
+from harness.cli import (
+    compare,
+    data,
+    export,
+    plan,
+    plugins,
+    predict,
+    run,
+    score,
+    search,
+    store,
+    surveys,
+)
 from harness.errors import HarnessError
 
 app = typer.Typer(
@@ -22,6 +34,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(search.search)
+app.command(cls=surveys.AudioListCommand)(search.review)
 for command in (
     run.run,
     plan.plan,

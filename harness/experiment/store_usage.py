@@ -8,7 +8,17 @@ from harness.errors import HarnessError, format_suggestion
 from harness.experiment.store import Store
 from harness.storage.files import AnyPath
 
-KINDS = ("demo", "features", "train", "label", "model", "score", "report", "unfinished")
+KINDS = (
+    "demo",
+    "features",
+    "train",
+    "label",
+    "model",
+    "score",
+    "report",
+    "embeddings",
+    "unfinished",
+)
 
 
 def manage_store(

@@ -38,7 +38,7 @@ def register_models() -> dict[str, str]:
         frame_mn10="frame_mn10:FrameMN10Classifier",
         yamnet="yamnet:YAMNetClassifier",
         yamnet_gru="yamnet:YAMNetGRU",
-    )
+    ) | {"linear_probe": "harness.search.probe:LinearProbe"}
 
 
 @hookimpl

@@ -1,0 +1,1 @@
+"""Reviewing detections: the queue, the precision check, and the local server with its page."""
