@@ -86,8 +86,9 @@ def predict(
     if is_stream and sys.stdin.isatty():
         raise HarnessError("`-` reads a WAV stream from standard input, which is a terminal.")
     files = {} if is_stream else name_recordings(paths)
-    uses_jobs = len(files) > 1 and (jobs or _count_devices(model, device)) > 1
-    uses_jobs = uses_jobs or slurm is not None
+    uses_jobs = slurm is not None or (
+        len(files) > 1 and (jobs or _count_devices(model, device)) > 1
+    )
     detector = load_model(model, "cpu" if uses_jobs else device, plugins)
     if detector.metadata.get("demo_data"):
         logger.warning("This model was trained on demo data. It knows no real sounds.")

@@ -6,6 +6,7 @@ import harness
 from benchmarks.band_overlap import measure_overlap
 from harness.audio import AudioFile
 from harness.survey.measurements import Measurements, measure_event
+from harness.tables import read_events
 from tests import tiny
 
 
@@ -46,3 +47,4 @@ def test_predict_adds_measurements_calibration_and_audacity_bounds(tmp_path):
     harness.predict(tiny.SAVED_MODEL, audio, out=out, output_format="audacity", measure=True)
     bounds = f"\\\t{tables[1].low_frequency}\t{tables[1].high_frequency}"
     assert out.read_text().splitlines()[1] == bounds
+    assert read_events(out).confidence.tolist() == [tables[1].confidence]

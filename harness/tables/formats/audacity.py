@@ -22,7 +22,10 @@ class AudacityFormat(TableFormat):
     def write(self, stream: TextIO, events: Events) -> None:
         events.check_single_clip("An Audacity label track")
         for event in sorted(events):
-            stream.write(f"{event.onset!r}\t{event.offset!r}\t{escape_text(event.event_label)}\n")
+            cells = [repr(event.onset), repr(event.offset), escape_text(event.event_label)]
+            if event.confidence is not None:  # Audacity ignores a fourth cell
+                cells.append(f"confidence={event.confidence!r}")
+            stream.write("\t".join(cells) + "\n")
             bounds = event.low_frequency, event.high_frequency
             if bounds != (None, None):
                 low, high = (-1 if bound is None else bound for bound in bounds)
