@@ -49,6 +49,10 @@ def score(
     classes: scoring_options.Classes = None,
     label_column: scoring_options.LabelColumn = None,
     ignore_columns: scoring_options.IgnoreColumns = None,
+    include_seen: Annotated[
+        bool,
+        typer.Option("--include-seen", help="Also score audio that MODEL trained or selected on."),
+    ] = False,
     keep_overlaps: scoring_options.KeepOverlaps = False,
     per_class: scoring_options.PerClass = False,
     counts: scoring_options.ShowCounts = False,

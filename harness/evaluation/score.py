@@ -22,6 +22,7 @@ from harness.scoring import Output, Score
 from harness.scoring.analysis.counts import CountSummary
 from harness.scoring.analysis.verdicts import select_criterion
 from harness.scoring.files.run_directory import parse_run_reference
+from harness.scoring.seen_spans import mask_seen_audio
 from harness.scoring.statistics.comparison import System
 from harness.storage.files import AnyPath
 
@@ -67,6 +68,7 @@ def score(
     classes: Sequence[str] | None = None,
     label_column: str | None = None,
     ignore_columns: Sequence[str] = (),
+    include_seen: bool = False,
     keep_overlaps: bool = False,
     counts: bool = False,
     intervals: bool = False,
@@ -99,15 +101,17 @@ def score(
     if truth:
         truth_files = TruthFiles(truth, durations, group_by, classes, label_column, ignore_columns)
     if run:
-        reject_options("with a run; name one of its models", data=data)
+        reject_options("with a run; name one of its models", data=data, include_seen=include_seen)
         for caveat in run.caveats:
             logger.warning(caveat)
         systems = {name: run.load_system(name) for name in ([row] if row else run.rows)}
         loaded = _Source(systems, run.clip_origins)
     elif source:
-        loaded = _run_model(source, data, split, audio, truth_files, device, plugins)
+        loaded = _run_model(source, data, split, audio, truth_files, include_seen, device, plugins)
     else:
-        reject_options("without a MODEL", data=data, audio=audio, split=split)
+        reject_options(
+            "without a MODEL", data=data, audio=audio, split=split, include_seen=include_seen
+        )
         if threshold not in (None, {}) and not scores:
             raise HarnessError("--threshold acts on --scores, a run or a model.")
         loaded = _read_files(truth_files, events, operating_points, scores, decoder, fit, plugins)
@@ -195,9 +199,11 @@ def _run_model(
     split_name: str | None,
     audio_path: AnyPath | None,
     truth_files: TruthFiles | None,
+    include_seen: bool,
     device: str,
     plugins: Sequence[PluginSource],
 ) -> _Source:
+    from harness.audio import inspect_audio
     from harness.evaluation import models
     from harness.inference.loading import load_model
     from harness.report.verdict_tables import get_clip_origins
@@ -213,9 +219,14 @@ def _run_model(
         split = models.load_split(Path(data), split_name)
         truth, clip_origins = split.get_ground_truth(detector.classes), get_clip_origins(split)
         audio = {recording.name: recording.audio for recording in split}
+        origins = {r.name: (r.content_hash, *r.span) for r in split}
     else:
         assert audio_path and truth_files
         reject_options("with --audio", split=split_name)
         truth, audio = models.load_labelled_audio(Path(audio_path), truth_files)
+        infos = {clip: inspect_audio(audio[clip].path) for clip in audio if detector.seen_audio}
+        origins = {clip: (info.content_hash, 0, info.duration) for clip, info in infos.items()}
+    if not include_seen:
+        truth = mask_seen_audio(truth, origins, detector.seen_audio)
     output = models.predict_clips(detector, audio)
     return _Source({"": [(truth, output)]}, clip_origins, detector.grid.sample_rate / 2)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from harness.data.seen_audio import merge_seen_audio
 from harness.data.windows.time_grid import TimeGrid
 from harness.errors import HarnessError
 from harness.inference.base import BaseDetector
@@ -27,6 +28,7 @@ def serialize_fields(detector: BaseDetector) -> dict[str, Any]:
         "decoder_state": detector.decoder.state_dict(),
         "about": dict(detector.metadata),
         "curves": detector.curves.to_json() if detector.curves else None,
+        "seen_audio": dict(detector.seen_audio),
     }
 
 
@@ -43,6 +45,7 @@ def deserialize_fields(config: Mapping[str, Any], registry: Registry) -> dict[st
         "decoder_spec": decoder_spec,
         "metadata": config["about"],
         "curves": SavedCurves.from_json(curves) if curves else None,
+        "seen_audio": merge_seen_audio(config.get("seen_audio", {})),
     }
 
 

@@ -1,5 +1,6 @@
 """Leaves the audio that a model trained or selected on out of a test set."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from harness.errors import HarnessError, format_count
@@ -8,13 +9,15 @@ from harness.tables import ALL_CLASSES, Event, Events
 
 _TOLERANCE_SECONDS = 1e-3
 
+logger = logging.getLogger(__name__)
+
 
 def mask_seen_audio(
     truth: Truth,
     origins: Mapping[str, tuple[str, float, float]],
     seen_audio: Mapping[str, Sequence[Sequence[float]]],
-) -> tuple[Truth, str | None]:
-    """Return `truth` without `seen_audio`, and a sentence on the amount if there is any.
+) -> Truth:
+    """Return `truth` without `seen_audio`, and log a warning with the amount if there is any.
 
     `origins` has each clip's content hash, and its start and end in that file, in seconds.
     """
@@ -39,7 +42,7 @@ def mask_seen_audio(
             events[clip] = [event for event in events[clip] if event not in seen]
             unknown.setdefault(clip, []).extend([Event(start, end, ALL_CLASSES), *sorted(seen)])
     if not seen_seconds:
-        return truth, None
+        return truth
     masked = truth.replace(
         events=Events.from_clips(events, truth.classes),
         annotated=annotated,
@@ -51,8 +54,9 @@ def mask_seen_audio(
             "`harness score MODEL --include-seen` scores them anyway."
         )
     total_seconds = sum(last - first for _, first, last in origins.values())
-    return masked, (
+    logger.warning(
         f"Left out {sum(seen_seconds.values()):.1f} of {total_seconds:.1f} s, in "
         f"{format_count(len(seen_seconds), 'clip')}, that the model trained or selected on. "
         "`harness score MODEL --include-seen` scores them anyway."
     )
+    return masked

@@ -2,10 +2,14 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import harness
+from harness.scoring import Events, Output, Truth, evaluate
+from harness.scoring.seen_spans import mask_seen_audio
 from tests import tiny
 
 
@@ -59,3 +63,36 @@ def test_score_reads_predict_output(
     assert score_json(*labels, "--events", output_options[-1]) == expected
     assert score_json(*labels, "--scores", "scores") == expected
     assert score_json(*labels, "--scores", "scores", "--threshold", 0.5) != expected
+
+
+def test_score_leaves_out_audio_that_the_model_or_its_start_saw(
+    run, run_command, score_json, data, dataset_copy, tmp_path
+):
+    def train(name, **options):
+        results = run({"a": tiny.SUPERVISED}, out=tmp_path / name, max_steps=1, **options)
+        return Path(results["out"]) / results["rows"][0]["model"]
+
+    parent = train("parent")
+    assert ".wav" not in (parent / "model.json").read_text()
+    sources = {"strong": {"audio": "weak", "labels": "weak.tsv"}}
+    sources["test"] = [{"audio": name, "labels": f"{name}.tsv"} for name in ("test", "select")]
+    other_data = tiny.write_yaml(dataset_copy / "other.yaml", sources)
+    model = train("child", data=other_data, start=parent)
+    assert len(harness.load_model(model, "cpu").seen_audio) == 16 + 8 + 6
+    options = ("--metric", "segment_f1", "--threshold", 0)
+    result = run_command("score", model, "--data", other_data, *options, "--json")
+    assert "Left out 16.0 of 32.0 s, in 8 clips" in result.err
+    assert json.loads(result.out) == score_json(model, "--data", data, *options)
+    assert json.loads(result.out) == score_json(f"{tmp_path / 'child'}:1", *options)
+    labelled_audio = ("--audio", data / "strong", "--truth", data / "strong.tsv", *options)
+    with pytest.raises(SystemExit, match="--include-seen"):
+        score_json(model, *labelled_audio)
+    assert score_json(model, *labelled_audio, "--include-seen")["segment_f1"] > 0
+
+
+def test_mask_seen_audio_keeps_the_rest_of_a_recording():
+    labels = Events.from_clips({"a": [(1, 2, "owl"), (9, 11, "owl"), (15, 16, "owl")]})
+    truth = mask_seen_audio(Truth(labels, {"a": 20}), {"a": ("x", 100, 120)}, {"x": [(0, 110)]})
+    detections = Events.from_clips({"a": [(4, 5, "owl"), (9, 11, "owl"), (15, 16, "owl")]})
+    assert truth.events.by_clip() == {"a": [(15, 16, "owl")]}
+    assert evaluate(truth, Output(events=detections), resamples=0)["event_f1"].value == 1

@@ -32,6 +32,7 @@ _COMMON_SOURCES = (
     "audio",
     "contracts",
     "data/dataset.py",
+    "data/seen_audio.py",
     "data/windows",
     "experiment/jobs/base.py",
     "experiment/jobs/features.py",

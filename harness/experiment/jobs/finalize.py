@@ -5,6 +5,7 @@ from typing import Any
 
 from harness.contracts import Member
 from harness.data.dataset import Split
+from harness.data.seen_audio import merge_seen_audio
 from harness.experiment.jobs.base import Job, JobContext, ModelRef, hash_split
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.train import SUMMARY_FILENAME, TrainJob
@@ -98,6 +99,7 @@ class FinalizeJob(Job):
             ensembler=self.registry.build(self.ensembler) if self.ensembler else None,
             ensembler_spec=self.ensembler,
             metadata={**self.metadata, "versions": get_library_versions()},
+            seen_audio=merge_seen_audio(*(member.seen_audio for member in member_detectors)),
         )
         caches = open_caches(self.caches, context)
         select_scores = detector.predict_split(self.select, caches)

@@ -12,6 +12,7 @@ from harness.experiment.jobs.finalize import MODEL_DIRECTORY, FinalizeJob
 from harness.registry import PluginSpec
 from harness.scoring import align_output, evaluate, save_scored, summarize_counts
 from harness.scoring.evaluation import add_default_criteria
+from harness.scoring.seen_spans import mask_seen_audio
 from harness.storage.files import write_json
 
 SCORES_FILENAME = "scores.json"
@@ -47,7 +48,10 @@ class ScoreJob(Job):
         labelled_scores = detector.predict_split(self.split, open_caches(self.caches, context))
         output = labelled_scores.decode(detector.decoder)
         metrics = {key: self.registry.build(spec) for key, spec in self.metrics.items()}
-        scores = evaluate(labelled_scores.truth, output, metrics, resamples=self.resamples)
+        # A model from `--start` may have trained on this test set.
+        origins = {r.name: (r.content_hash, *r.span) for r in self.split}
+        truth = mask_seen_audio(labelled_scores.truth, origins, detector.seen_audio)
+        scores = evaluate(truth, output, metrics, resamples=self.resamples)
         content = {
             key: {
                 "value": score.value,
@@ -57,8 +61,6 @@ class ScoreJob(Job):
             for key, score in scores.items()
         }
         write_json(output_directory / SCORES_FILENAME, content)
-        counts = summarize_counts(
-            *align_output(labelled_scores.truth, output), add_default_criteria(metrics)
-        )
+        counts = summarize_counts(*align_output(truth, output), add_default_criteria(metrics))
         write_json(output_directory / COUNTS_FILENAME, counts)
-        save_scored(output_directory / SCORED_FILENAME, labelled_scores.truth, output)
+        save_scored(output_directory / SCORED_FILENAME, truth, output)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from harness.data.dataset import Split
+from harness.data.seen_audio import SeenAudio, list_seen_audio, merge_seen_audio
 from harness.data.splits.holdout import get_fold_groups, select_holdout_groups
 from harness.data.windows.sampling import Sampler, build_samplers
 from harness.data.windows.time_grid import TimeGrid
@@ -15,10 +16,15 @@ from harness.experiment.jobs.base import Job, JobContext, ModelRef, hash_split
 from harness.experiment.jobs.features import FeaturesJob, open_caches
 from harness.experiment.jobs.pseudo_label import PseudoLabelJob
 from harness.inference.network import FeatureModel
-from harness.inference.serialization import hash_model, load_model, save_model
+from harness.inference.serialization import (
+    MODEL_CONFIG_FILENAME,
+    hash_model,
+    load_model,
+    save_model,
+)
 from harness.registry.source_hashing import get_library_versions
 from harness.runtime import PLANNED_PRECISION_NAMES, precision_name
-from harness.storage.files import write_json
+from harness.storage.files import read_json, write_json
 from harness.training.config import TrainingConfig
 from harness.training.initialization import fit_features, load_pretrained_weights
 from harness.training.loop import TrainingLoop
@@ -85,8 +91,11 @@ class TrainJob(Job):
         loop = TrainingLoop(step_runner, samplers, validator, checkpoint_path, metrics_path)
         state = loop.run(context.report)
         shutil.copyfile(metrics_path, output_directory / METRICS_FILENAME)
+        seen_audio = self._list_seen_audio(context)
         for name, model in step_runner.trainer.candidates().items():
-            save_model(validator.build_detector(model), output_directory / name)
+            detector = validator.build_detector(model)
+            detector.seen_audio = seen_audio
+            save_model(detector, output_directory / name)
         best_candidate = max(state.best_scores, key=state.best_scores.__getitem__)
         summary = {
             "best": best_candidate,
@@ -99,6 +108,16 @@ class TrainJob(Job):
             "curve": compute_loss_curve(state.metrics),
         }
         write_json(output_directory / SUMMARY_FILENAME, summary)
+
+    def _list_seen_audio(self, context: JobContext) -> SeenAudio:
+        """Return the audio of the job's splits, and that of its teacher and its initial model."""
+        parts = list(map(list_seen_audio, self.splits.values()))
+        for parent in (self.start, self.labels and self.labels.teacher):
+            if isinstance(parent, ModelRef):
+                parent = context.store.path(parent.job.key) / parent.subdirectory
+            if parent:
+                parts.append(read_json(parent / MODEL_CONFIG_FILENAME).get("seen_audio", {}))
+        return merge_seen_audio(*parts)
 
     def _build_samplers(
         self, context: JobContext
