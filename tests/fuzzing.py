@@ -73,6 +73,8 @@ def make_label_tables_target(directory):
         'Title\nfilename;Event labels;site\n"a;1.wav";dog,cat;x\nb.wav;;y\nTotal;2\n',
         "file,start (ms),duration,Species,Confidence\na,500,0:01.5,'=owl,0.5\nb,,,,\n",
         "Audiofilename,Starttime,Endtime,WREN,OWL\na.wav,1.0,2.0,POS,NEG\na.wav,3,4,UNK,POS\n",
+        "file,onset,offset,label,verdict,site,split\na,1,2,owl,yes,x,train\nb,1,2,owl,no,y,test\n",
+        'file,tags,valid\na,"Baby cry, infant cry",y\nb,nocall,n\n',
         "filename,wren,owl\na.wav,1,0\nb.wav,1,1\n",
         'Selection\tBegin Time (s)\tEnd Time (s)\tBird\tnote\n1\t1.0\t2.0\t"chip" call\tx\n',
     ]
@@ -81,7 +83,15 @@ def make_label_tables_target(directory):
 
 def make_event_lists_target(directory):
     samples = make_samples(directory, "audacity with scores", "spaces", "sed_eval", "tut")
-    return Target(read_label_file, [*samples, "0,5\t1,5\tdog\n\\\t100\t200\n2\t2\t\n", "1,2,owl\n"])
+    return Target(
+        read_label_file,
+        [
+            *samples,
+            "0,5\t1,5\tdog\n\\\t100\t200\n2\t2\t\n",
+            "1\t2\towl\tconfidence=0.5\n",
+            "1,2,owl\n",
+        ],
+    )
 
 
 def make_clip_tables_target(directory):
@@ -149,6 +159,10 @@ def make_data_directory_target(directory):
         check_dataset(tiny.write_yaml(directory / "dataset.yaml", config))
 
     samples = make_samples(directory, "desed", "raven sequence", "tut", "audacity")
+    rows = "".join(
+        f"{n},1,2,dog,{v},{n},{s}\n" for n, v, s in [("a", "y", "test"), ("b", "y", "train")]
+    )
+    samples.append(f"file,onset,offset,label,verdict,site,split\n{rows}")
     for path in directory.iterdir():
         path.unlink()
     for seed, name in enumerate(["a", "b", "site/a", "site/c"]):
@@ -176,6 +190,8 @@ def make_dataset_file_target(directory):
         "classes: [low, high]\nsite_pattern: '_0*([0-9]+)'\nselect_share: 0.2\n",
         "strong: {audio: strong, labels: strong.tsv, columns: {onset: onset, label: event_label},\n"
         "  time_unit: 1 Hz, channel: 1, site_column: filename}\nunknown_labels: [high]\n",
+        "strong: {audio: ., labels: strong.tsv, directories: [strong], skip_directories: [test],\n"
+        "  rows: {event_label: [low]}, ignore_columns: [a], site: x, metadata: weak.tsv}\n",
         "desed: weak\nname: x\n",
     ]
     return Target(parse, samples)

@@ -155,7 +155,9 @@ def _mask_unreviewed(truth: Truth, labels: tables.Labels) -> Truth:
     if labels.rejected is None:
         return truth
     unknown, annotated = labels.unknown.group_by_clip(), dict(truth.annotated)
-    for clip, rows in labels.group_reviewed().items():
+    rows_by_clip = Events.concatenate([truth.events, labels.rejected]).group_by_clip()
+    for clip in labels.rejected.clips:
+        rows = rows_by_clip[clip]
         annotated[clip] = tuple({row.event_label for row in rows})
         unknown[clip] = find_unreviewed(rows, MAX_SECONDS - 1, UNKNOWN_MARGIN_SECONDS)
     classes = list(dict.fromkeys([*truth.classes, *labels.rejected.classes]))

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from harness.tables.label_types import Labels
 from harness.tables.names import get_spelling_key, split_tags
 
-_UNLABELLED_DIRECTORIES = ("unlabeled", "unlabelled")
+
+def is_unlabelled_directory(name: str) -> bool:
+    """Return whether a directory beside class directories holds audio without labels."""
+    return get_spelling_key(name) in ("unlabeled", "unlabelled")
 
 
 def read_class_directories(source: object, clips: Iterable[str]) -> Labels:
@@ -18,6 +21,6 @@ def read_class_directories(source: object, clips: Iterable[str]) -> Labels:
     tags = {
         clip: [name for name in names[directory] if not name.startswith("-")]
         for clip, directory in directories.items()
-        if get_spelling_key(directory) not in _UNLABELLED_DIRECTORIES
+        if not is_unlabelled_directory(directory)
     }
     return Labels.from_tags("class directories", source, tags)

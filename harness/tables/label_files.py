@@ -65,7 +65,12 @@ def list_label_files(directory: Path) -> list[Path]:
         path
         for path in list_files(directory)
         if path.suffix.lower() in suffixes
-        or (not has_audio_suffix(path.name) and path.is_file() and has_event_rows(path))
+        or (
+            not has_audio_suffix(path.name)
+            and not is_document(path)
+            and path.is_file()
+            and has_event_rows(path)
+        )
     ]
 
 

@@ -103,13 +103,6 @@ class Labels:
             tags[name] = tuple(dict.fromkeys(tags.get(name, ()) + (self.tags or {}).get(clip, ())))
         return replace(renamed, tags=tags)
 
-    def group_reviewed(self) -> dict[str, list[Event]]:
-        """Return the accepted and the rejected rows of each clip that has a column of verdicts."""
-        if self.events is None or self.rejected is None:
-            return {}
-        rows = Events.concatenate([self.events, self.rejected]).group_by_clip()
-        return {clip: rows[clip] for clip in self.rejected.clips}
-
     @classmethod
     def from_tags(
         cls, format_name: str, source: object, tags: Mapping[str, Sequence[str]], **fields: Any

@@ -77,14 +77,10 @@ def _is_model_output(label_table: LabelTable) -> bool:
     for index in label_table.columns.find_all("confidence")[:1]:
         cells = {cell.replace(",", ".") for cell in table.get_cells(index) if cell}
         if all(is_number(cell) and 0 <= float(cell) <= 1 for cell in cells):
-            return not all(map(str.isdigit, cells)) if cells else not _has_onsets(label_table)
+            onset_columns = label_table.columns.find_all("onset")
+            is_empty = onset_columns and not any(table.get_cells(onset_columns[0]))
+            return bool(is_empty) or not all(map(str.isdigit, cells))
     return not label_table.has_header and _TRACK_OF_MODEL.search(table.path.name) is not None
-
-
-def _has_onsets(label_table: LabelTable) -> bool:
-    return not label_table.has_times or any(
-        label_table.table.get_cells(label_table.columns.get("onset"))
-    )
 
 
 def _find_verdict_column(label_table: LabelTable, options: LabelOptions) -> int | None:

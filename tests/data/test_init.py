@@ -116,12 +116,12 @@ def test_init_keeps_split_of_class_directories(tmp_path, pattern):
 
 
 def test_init_takes_subdirectories_for_classes_only_on_request(tmp_path, run_cli):
-    write_files(tmp_path, "train/0 train/1 train/2 car/0 car/1 car/2", seconds=1)
+    write_files(tmp_path, "train/0 train/1 train/2 test_tone/0 test_tone/1 test_tone/2", seconds=1)
     assert "--class-directories. If the audio" in run_cli("data", "init", tmp_path)[0]
     assert run_cli("data", "init", tmp_path, "--unlabeled", "--out", tmp_path / "u.yaml")[0] is None
     assert yaml.safe_load((tmp_path / "u.yaml").read_text()).keys() == {"name", "unlabeled"}
     get_splits(tmp_path, class_directories=True)
-    assert load_dataset(tmp_path)[0].classes == ("car", "train")
+    assert load_dataset(tmp_path)[0].classes == ("test_tone", "train")
 
 
 @pytest.mark.parametrize(

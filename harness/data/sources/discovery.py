@@ -12,10 +12,15 @@ from harness.data.schema import CLASS_DIRECTORIES
 from harness.data.sources.audio_index import AudioIndex, assign_recordings
 from harness.data.sources.dataset_keys import Exclusions, KeyUsage, find_unmatched_exclusions
 from harness.data.sources.desed import find_desed_root
-from harness.data.sources.user_splits import divide_by_column, divide_by_directory, find_marker
+from harness.data.sources.user_splits import (
+    Marker,
+    divide_by_column,
+    divide_by_directory,
+    find_marker,
+)
 from harness.errors import HarnessError, format_truncated_list
 from harness.tables import LabelOptions, Labels
-from harness.tables.class_directories import read_class_directories
+from harness.tables.class_directories import is_unlabelled_directory
 from harness.tables.clip_tables import read_metadata
 from harness.tables.file_names import get_relative_name, is_per_recording, list_files
 from harness.tables.label_files import list_label_files, lists_recordings, read_label_files
@@ -157,12 +162,8 @@ class DatasetDiscovery:
             if labels.events or labels.unknown or labels.tags:
                 self._roles[path] = "Labels without audio"
             is_own_file = is_per_recording(path, labels)
-            is_split_table = not is_own_file and find_named_split(path.stem)
-            if (
-                labels.tags is None
-                and (is_own_file or labels.format_name == RAVEN_FORMAT)
-                and not is_split_table
-            ):
+            is_raven = labels.format_name == RAVEN_FORMAT and not find_named_split(path.stem)
+            if labels.tags is None and (is_own_file or is_raven):
                 event_files[path] = labels
             elif is_own_file:
                 tag_files[path] = labels
@@ -182,16 +183,19 @@ class DatasetDiscovery:
         if parts and not matched:  # they may be in a directory whose name says nothing
             directory = Path(os.path.commonpath([path.parent for path in parts]))
             matched = assign_recordings(parts, directory, self._audio)[0]
-        parts_by_marker = defaultdict(dict[Path, Labels])
+        parts_by_marker: dict[Marker | None, dict[Path, Labels]] = defaultdict(dict)
         for path, labels in matched.items():
             parts_by_marker[find_marker(self._get_name(path))][path] = labels
         # `labels/test/a.txt` marks a split where the audio's own path does not.
         for marker, own in parts_by_marker.items():
             if marker and not any(find_marker(c) for labels in own.values() for c in labels.clips):
-                self._add_sources(".", self._directory / marker[1], own, marker[0])
+                markers = {n: find_marker(n) or (marker[0], ".") for n in self._audio.paths}
+                self._add_sources(".", self._directory / marker[1], own, markers)
         remaining = {path: labels for path, labels in matched.items() if path not in self._labels}
         if remaining:
-            self._add_sources(".", directory, remaining, "train")
+            # A directory of label files also brings the recordings that have none.
+            markers = {name: find_marker(name) or ("train", ".") for name in self._audio.paths}
+            self._add_sources(".", directory, remaining, markers)
 
     def _add_table(self, path: Path, labels: Labels, label_paths: Iterable[Path]) -> None:
         # `south/labels.csv` is not about the audio beside `north/labels.csv`.
@@ -220,46 +224,46 @@ class DatasetDiscovery:
             )
         if names:
             root = posixpath.commonpath(list(map(posixpath.dirname, names.values()))) or "."
-            parts = {path: labels.rename_clips(names)}
-            self._add_sources(root, path, parts, split or "train")
+            default, is_named = (split or "train", "."), find_named_split(path.stem)
+            markers = {
+                n: default if is_named else find_marker(n) or default for n in names.values()
+            }
+            self._add_sources(root, path, {path: labels.rename_clips(names)}, markers)
 
     def _add_class_directories(self) -> set[str]:
         """Add the subdirectories as classes, or theirs if they name splits. Return the audio."""
-        names_by_root = defaultdict(list)
         common = posixpath.commonpath(list(map(posixpath.dirname, self._audio.paths)))
+        depth = len(Path(common).parts)
+        markers_by_root: dict[str, dict[str, Marker]] = defaultdict(dict)
         for name in self._audio.paths:
-            directory = (find_marker(name) or ("", ""))[1]
-            has_classes = directory != posixpath.dirname(name)
-            is_root = has_classes and posixpath.dirname(directory) == common
-            names_by_root[directory if is_root else common].append(name)
-        tagged = set()
-        for root, names in names_by_root.items():
-            clips = {posixpath.relpath(name, root or "."): name for name in names}
-            labels = read_class_directories(root, clips)
-            labels = labels.rename_clips({clip: clips[clip] for clip in labels.clips})
-            if labels.clips:
-                skipped = [posixpath.relpath(o, root or ".") for o in names_by_root if o > root]
-                self._add_sources(
-                    root or ".",
-                    None,
-                    {self._directory / root: labels},
-                    "train",
-                    skipped if root == common else [],
-                )
-                tagged |= set(labels.clips)
-        if not tagged:
-            raise HarnessError(f"--class-directories: {self._directory} has no subdirectories.")
-        return tagged
+            parts = name.split("/")
+            # A directory without subdirectories is a class, even if it is called `train`.
+            split = find_named_split(parts[depth]) if len(parts) > depth + 2 else None
+            root = "/".join(parts[: depth + bool(split)]) or "."
+            marker = (split, root) if split else find_marker(name, depth + 1)
+            if len(parts) > depth + 1 and not is_unlabelled_directory(parts[depth + bool(split)]):
+                markers_by_root[root][name] = marker or ("train", root)
+        if not markers_by_root or (len(markers_by_root) > 1 and (common or ".") in markers_by_root):
+            raise HarnessError(
+                f"--class-directories: the subdirectories of {self._directory / common} must be "
+                "several classes, or all be splits that hold classes."
+            )
+        for root, markers in markers_by_root.items():
+            labels = Labels("class directories", tags=dict.fromkeys(markers, ()))
+            self._add_sources(root, None, {self._directory / root: labels}, markers)
+        return set().union(*markers_by_root.values())
 
     def _add_sources(
         self,
         root: str,
         labels_path: Path | None,
         parts: Mapping[Path, Labels],
-        default_split: str,
-        skipped: Sequence[str] = (),
+        markers: Mapping[str, Marker],
     ) -> None:
-        """Add a source for each of the user's splits among the recordings that `parts` label."""
+        """Add a source for each of the user's splits among the recordings that `parts` label.
+
+        `markers` gives the split of each recording, unless a column does.
+        """
         keys: dict[str, Any] = {"audio": self._format_path(self._directory / root)}
         keys["labels"] = self._format_path(labels_path) if labels_path else CLASS_DIRECTORIES
         keys |= self._label_keys | {"metadata": next(map(self._format_path, self._metadata), None)}
@@ -270,34 +274,22 @@ class DatasetDiscovery:
         split_values = attributes["split"].values if "split" in attributes else {}
         values = {name: split_values.get(name, set()) for name in names}
         cells = set().union(*values.values())
-        is_named_table = labels_path in parts and find_named_split(Path(keys["labels"]).stem)
-        if len(cells) > 1 or any(map(find_named_split, cells)):
-            filters = list(divide_by_column(values, labels_path))
-        elif is_named_table:
-            filters = [(default_split, {})]
-        else:
-            # A directory of label files also brings the recordings that have none.
-            all_names = names if labels_path in parts or not labels_path else self._audio.paths
-            used = {(find_marker(name) or [default_split])[0] for name in names}
-            filters = [
-                f for f in divide_by_directory(all_names, root, default_split) if f[0] in used
-            ]
-        for split, split_filter in filters:
-            if skipped:
-                split_filter["skip_directories"] = [
-                    *split_filter.get("skip_directories", ()),
-                    *skipped,
-                ]
-            self._sources.append((split, kind, keys | split_filter))
+        splits = {n: find_named_split(" ".join(values[n])) or markers[n][0] for n in names}
+        has_column = len(cells) > 1 or any(map(find_named_split, cells))
+        filters = dict(
+            divide_by_column(values, labels_path)
+            if has_column
+            else divide_by_directory(markers.values(), root)
+        )
+        used_splits = sorted(set(splits.values()))
+        self._sources += [(split, kind, keys | filters[split]) for split in used_splits]
         for name in names:
-            marker = None if is_named_table else find_marker(name)
-            split = find_named_split(" ".join(values[name])) or (marker or [default_split])[0]
             for site in sites.get(name, ()):
-                self._splits_by_site[site].add(split)
+                self._splits_by_site[site].add(splits[name])
         for path, labels in parts.items() if labels_path else ():
             self._labels[path] = labels
-            splits = " and ".join(kind if split == "train" else split for split, _ in filters)
-            self._roles[path] = f"Labels for {splits}, as {labels.format_name}"
+            targets = " and ".join(kind if split == "train" else split for split in used_splits)
+            self._roles[path] = f"Labels for {targets}, as {labels.format_name}"
 
     def _write_sources(self, has_unlabelled_audio: bool) -> None:
         """Add the sources to `config`, with one for any unlabelled audio that is not held out."""
@@ -311,23 +303,23 @@ class DatasetDiscovery:
             keys = keys if uses_sites else keys | {"site_column": None}
             sources[name].append({key: value for key, value in keys.items() if value})
         if has_unlabelled_audio:
-            markers = set(filter(None, map(find_marker, self._audio.paths)))
-            keys = {
-                "skip_directories": sorted(path for split, path in markers if split not in training)
-            }
-            for path, metadata in self._metadata.items():
-                keys["metadata"] = self._format_path(path)
-                for role, (column, values) in metadata.attributes.items():
-                    cells = {""}.union(*values.values())
-                    kept = [c for c in cells if (find_named_split(c) or "train") in training]
-                    keys |= (
-                        {"split": sorted(kept)}
-                        if role == "split"
-                        else {"site_column": uses_sites and column}
-                    )
-            keys = {key: value for key, value in keys.items() if value}
-            audio = self._format_path(self._directory)
-            sources["unlabeled"].append({"audio": audio, **keys} if keys else audio)
+            sources["unlabeled"].append(self._build_unlabelled_source(training, uses_sites))
         self.config |= {
             name: items[0] if len(items) == 1 else items for name, items in sources.items()
         }
+
+    def _build_unlabelled_source(self, training: set[str], uses_sites: bool) -> Any:
+        markers = set(filter(None, map(find_marker, self._audio.paths)))
+        skipped = sorted(directory for split, directory in markers if split not in training)
+        keys: dict[str, Any] = {"skip_directories": skipped} if skipped else {}
+        for path, metadata in self._metadata.items():
+            keys["metadata"] = self._format_path(path)
+            if "split" in metadata.attributes:
+                cells = {""}.union(*metadata.attributes["split"].values.values())
+                keys["split"] = sorted(
+                    c for c in cells if (find_named_split(c) or "train") in training
+                )
+            if "site" in metadata.attributes and uses_sites:
+                keys["site_column"] = metadata.attributes["site"].column
+        audio = self._format_path(self._directory)
+        return {"audio": audio, **keys} if keys else audio

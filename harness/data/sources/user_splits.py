@@ -7,29 +7,29 @@ from typing import Any
 from harness.errors import HarnessError
 from harness.tables.split_names import SPLIT_WORDS, find_named_split
 
+Marker = tuple[str, str]
+"""A split, and the directory that holds it."""
 Filter = dict[str, Any]
 """Keys of a source that choose among its recordings."""
 
 
-def find_marker(name: str) -> tuple[str, str] | None:
-    """Return the split that a directory of the relative path `name` names, and that directory.
+def find_marker(name: str, min_depth: int = 0) -> Marker | None:
+    """Return the split that a directory of the relative path `name` names.
 
     Of several, the earliest in `SPLIT_WORDS` wins, so `dev/test` and `test/train` are test sets.
+    The first `min_depth` directories are not considered.
     """
     parts = name.split("/")[:-1]
-    splits = list(map(find_named_split, parts))
+    splits = [None] * min_depth + list(map(find_named_split, parts[min_depth:]))
     for split in SPLIT_WORDS:
         if split in splits:
             return split, "/".join(parts[: splits.index(split) + 1])
     return None
 
 
-def divide_by_directory(
-    names: Iterable[str], root: str, default_split: str
-) -> Iterator[tuple[str, Filter]]:
-    """Yield the split and filter of each part of the recordings `names`, all below `root`."""
-    markers = {find_marker(name) or (default_split, ".") for name in names}
-    paths = {(split, posixpath.relpath(directory, root)) for split, directory in markers}
+def divide_by_directory(markers: Iterable[Marker], root: str) -> Iterator[tuple[str, Filter]]:
+    """Yield each split of `markers`, with its filter for a source whose audio is `root`."""
+    paths = {(split, posixpath.relpath(directory, root)) for split, directory in set(markers)}
     paths = {(split, "." if path.startswith("..") else path) for split, path in paths}
     for split in sorted({split for split, _ in paths}):
         own = sorted(path for other, path in paths if other == split)

@@ -81,7 +81,7 @@ class _Separator:
                 f"labelled {unit}s can be held out without taking a class from training. Add "
                 f"{unit}s, or state `{name}`.{advice}"
             )
-        groups = format_count(len({recording.group for recording in held_out}), unit)
+        groups = format_count(len(set(map(get_assignment_key, held_out))), unit)
         gap_seconds = max(assignments[get_assignment_key(r)].gap_seconds for r in held_out)
         if gap_seconds:
             groups = format_count(len(held_out), "span")

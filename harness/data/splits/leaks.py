@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from harness.audio import AudioFile, Samples
-from harness.audio.landmarks import LANDMARK_TYPE
+from harness.audio.landmarks import LANDMARK_TYPE, OFFSET_BITS
 from harness.data.dataset import Recording
 from harness.tables.names import get_clip_key
 
-OFFSET_BITS = 16
 MIN_OVERLAP_SECONDS = 1e-3
 """Adjacent spans may overlap by less, from rounding."""
 
 MAX_FILES_PER_KEY = 20
 """A filename or pattern of peaks that more files share does not identify an original."""
+MAX_CODEC_DELAY_SECONDS = 0.25
 COMPARED_SECONDS = 5.0
 COMPARED_SAMPLE_RATE = 8000
 COMPARED_PEAK_COUNT = 16
@@ -72,15 +72,20 @@ def find_copies(candidates: Recordings, evaluation: Recordings) -> Pairs:
     def list_peak_patterns(recording: Recording) -> list[Hashable]:
         landmarks = np.frombuffer(recording.audio.landmarks, LANDMARK_TYPE)[:COMPARED_PEAK_COUNT]
         offsets = (landmarks % 2**OFFSET_BITS).tolist()
-        return [*zip(offsets, offsets[1:], offsets[2:], strict=False)] or list_names(recording)
+        if len(offsets) < 3:  # too short for a pattern
+            return [(*list_names(recording), recording.audio.duration, *offsets)]
+        return list(zip(offsets, offsets[1:], offsets[2:], strict=False))
 
     pairs = _pair_overlapping(candidates, evaluation, list_path_keys)
     # Names such as `0001` recur in unrelated directories, so the audio has to match too.
-    same_names = _pair_overlapping(candidates, evaluation, list_names)
-    same_peaks = _pair_overlapping(candidates, evaluation, list_peak_patterns)
+    same_names = _pair_overlapping(candidates, evaluation, list_names, MAX_FILES_PER_KEY)
+    same_peaks = _pair_overlapping(candidates, evaluation, list_peak_patterns, MAX_FILES_PER_KEY)
     for pair in (same_names | same_peaks) - pairs:
         first, second = candidates[pair[0]].audio, evaluation[pair[1]].audio
-        is_converted = pair in same_names and get_format(first.path) != get_format(second.path)
+        is_as_long = abs(first.duration - second.duration) <= MAX_CODEC_DELAY_SECONDS
+        is_converted = (
+            pair in same_names and is_as_long and get_format(first.path) != get_format(second.path)
+        )
         threshold = MIN_CONVERTED_CORRELATION if is_converted else MIN_RESCALED_CORRELATION
         if (is_converted or pair in same_peaks) and _correlate(first, second) > threshold:
             pairs.add(pair)
@@ -103,7 +108,7 @@ def find_video_overlaps(candidates: Recordings, evaluation: Recordings) -> Pairs
         *_, start, end = recording.audio.path.stem.split("_")
         return float(start), float(end)
 
-    return _pair_overlapping(candidates, evaluation, list_videos, get_span)
+    return _pair_overlapping(candidates, evaluation, list_videos, get_span=get_span)
 
 
 def find_shared_passages(candidates: Recordings, evaluation: Recordings) -> Pairs:
@@ -166,15 +171,16 @@ def _pair_overlapping(
     candidates: Recordings,
     evaluation: Recordings,
     list_keys: Callable[[Recording], Iterable[Hashable]],
+    max_file_count: float = np.inf,
     get_span: Callable[[Recording], tuple[float, float]] = lambda recording: recording.span,
 ) -> Pairs:
-    """Return the pairs that have a key in common, and whose spans overlap."""
+    """Return the pairs that have overlapping spans, and a key of up to `max_file_count` files."""
     indices_by_key = defaultdict(list)
     for index, recording in enumerate(evaluation):
         for key in list_keys(recording):
             indices_by_key[key].append(index)
     for indices in indices_by_key.values():
-        if len({evaluation[index].content_hash for index in indices}) > MAX_FILES_PER_KEY:
+        if len({evaluation[index].content_hash for index in indices}) > max_file_count:
             indices.clear()
     pairs = set()
     for index, recording in enumerate(candidates):

@@ -130,7 +130,7 @@ def _divide_clusters(
 ) -> list[Recording]:
     """Return `recordings`, with each cluster cut into runs of about `max_seconds`."""
     durations = {recording.content_hash: recording.audio.duration for recording in recordings}
-    names = {}
+    names: dict[str, str] = {}
     for cluster in clusters:
         ends = np.cumsum([durations.get(key, 0) for key in cluster])
         runs = np.ceil(ends / max_seconds)
