@@ -199,12 +199,5 @@ class Dataset:
         return [*self.training.values(), self.select, *self.tests.values()]
 
     @property
-    def shared_sites(self) -> dict[str, list[str]]:
-        """By test split, its sites that are also in training or `select`, if it has any."""
-        used_sites = self.select.sites.union(*(split.sites for split in self.training.values()))
-        shared = {name: sorted(split.sites & used_sites) for name, split in self.tests.items()}
-        return {name: sites for name, sites in shared.items() if sites}
-
-    @property
     def fingerprint(self) -> str:
         return hash_json({split.name: split.content_hash for split in self.splits})

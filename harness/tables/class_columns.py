@@ -34,7 +34,7 @@ def find_class_columns(table: Table, columns: Columns) -> list[int]:
     indices, flag_count, cell_count = [], 0, 0
     plain_columns = set(columns.list_unassigned())
     # Without a label column, a lone column called `presence` is the one class.
-    for index in columns.list_unassigned(include_bracketed=True) or columns.find_all("verdict"):
+    for index in columns.list_unassigned(include_bracketed=True) or table.find_columns("presence"):
         cells = [cell for cell in table.get_cells(index) if not is_missing(cell)]
         column_flag_count = sum(_parse_flag(cell) is not None for cell in cells)
         if index not in plain_columns and 2 * column_flag_count <= len(cells):

@@ -87,9 +87,15 @@ def _find_verdict_column(label_table: LabelTable, options: LabelOptions) -> int 
     """Return None for detections, all rows of which count."""
     columns = label_table.columns
     has_verdicts = columns.has("verdict") or "verdict" in columns.configured
-    if not has_verdicts or options.require_labels or label_table.class_columns:
+    index = columns.get("verdict") if has_verdicts and not options.require_labels else None
+    if index is None or index in label_table.class_columns:
         return None
-    return columns.get("verdict")
+    if label_table.class_columns:
+        raise HarnessError(
+            f"{label_table.table.path}: the verdicts in '{columns.names[index]}' need a column of "
+            "labels, not one for each class. Add one, or set `ignore_columns` (--ignore-column)."
+        )
+    return index
 
 
 def parse_times(

@@ -163,7 +163,9 @@ def test_synth_writes_exact_labels_and_disjoint_splits(tmp_path, run_cli):
     tiny.write_audio(tmp_path / "wind/w.wav", tiny.synthesize_noise(30))
     options = ["--clips", 40, "--seconds", 2, 3, "--events", 1, 1, "--snr-db", 30, 30]
     options += ["--rate", 8000, "--backgrounds", tmp_path / "wind"]
-    assert run_cli("data", "synth", tmp_path / "bank", tmp_path / "mixed", *options)[0] is None
+    error, output = run_cli("data", "synth", tmp_path / "bank", tmp_path / "mixed", *options)
+    assert error is None
+    assert "test: all events of these classes come from one source" in output
     pitches = []
     for split in load_dataset(tmp_path / "mixed")[0].splits:
         pitches.append(set())

@@ -136,6 +136,8 @@ def test_init_takes_subdirectories_for_classes_only_on_request(tmp_path, run_cli
         ({"b.csv": "start,stop,label,Verified\n1,2,owl,0"}, "column 'Verified'"),
         ({"b.csv": "start,stop,label,valid\n1,2,owl,sort of"}, "is not yes, no or unsure"),
         ({"l.csv": f"{HEADER.strip()},split\nb,1,2,owl,A\nc,1,2,owl,B"}, "the split of 'b.wav'"),
+        ({"b.csv": "start,stop,verdict\n1,2,yes"}, "no column of labels"),
+        ({"b.csv": "start,stop,owl,wren,valid\n1,2,1,0,no"}, "verdicts in 'valid' need a column"),
         ({"testing_list.txt": "b.wav\nc.wav\n"}, "seems to list the recordings of a split"),
     ],
 )
