@@ -7,9 +7,9 @@ from functools import cached_property
 from harness.audio import AudioFile
 from harness.scoring import Events, Truth
 from harness.scoring.ground_truth import UNKNOWN_MARGIN_SECONDS
+from harness.scoring.spans import find_unreviewed
 from harness.storage.hashing import hash_json
 from harness.tables import ALL_CLASSES, Event
-from harness.tables.label_types import find_unreviewed
 
 TRAINING_SPLITS = ("strong", "weak", "unlabeled")
 

@@ -12,9 +12,9 @@ from harness.scoring import Events, FrameScores, Output, Truth
 from harness.scoring.alignment import UNIT_ERROR_RATIO
 from harness.scoring.files.output_files import detect_output_kind
 from harness.scoring.ground_truth import UNKNOWN_MARGIN_SECONDS
+from harness.scoring.spans import find_unreviewed
 from harness.scoring.statistics.comparison import System
 from harness.storage.files import AnyPath
-from harness.tables.label_types import find_unreviewed
 from harness.tables.names import get_spelling_key
 from harness.tables.parsing.limits import MAX_SECONDS
 

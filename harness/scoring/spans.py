@@ -1,12 +1,13 @@
 """Interval queries that take time proportional to the number of pairs found."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.scoring.arrays import Floats, Indices, Mask, expand_ranges, find_run_ends
-from harness.tables import Events
+from harness.tables import Event, Events
 
 POINT_TOLERANCE_SECONDS = 0.1
 """How far a point label extends each way when it covers a detection."""
@@ -99,3 +100,20 @@ def find_overlaps(first: Spans, second: Spans) -> Overlaps:
     is_unique[len(early_first) :] ^= True
     keep = np.flatnonzero(is_unique & (seconds > 0))
     return Overlaps(i[keep], j[keep], seconds[keep])
+
+
+def find_unreviewed(
+    reviewed: Sequence[Event], duration: float, margin: float = 0, classes: Sequence[str] = ()
+) -> list[Event]:
+    """Return, for `classes` and those of `reviewed`, the rest of a clip of `duration` seconds.
+
+    The spans stay `margin` seconds away from the `reviewed` ones.
+    """
+    spans, ends = [], dict.fromkeys([*classes, *(event.event_label for event in reviewed)], -margin)
+    clip_ends = [Event(duration + margin, duration + margin, label) for label in ends]
+    for onset, offset, label in [*sorted(reviewed), *clip_ends]:
+        if onset - ends[label] > margin:
+            start = min(ends[label] + margin, (ends[label] + onset) / 2)
+            spans.append(Event(max(start, 0), max(onset - margin, start, 0), label))
+        ends[label] = max(ends[label], offset)
+    return spans

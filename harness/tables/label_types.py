@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from harness.errors import format_truncated_list
-from harness.tables.events import Event, Events
+from harness.tables.events import Events
 from harness.tables.names import get_spelling_key
 from harness.tables.parsing import limits
 
@@ -142,20 +142,3 @@ def describe_unknown(unknown: Events, reason: str) -> str:
     else:
         location = f"line {format_truncated_list(np.unique(unknown.line).tolist())}"
     return f"{unknown.source}, {location}: {reason}, so left out of every loss and score."
-
-
-def find_unreviewed(
-    reviewed: Sequence[Event], duration: float, margin: float = 0, classes: Sequence[str] = ()
-) -> list[Event]:
-    """Return, for `classes` and those of `reviewed`, the rest of a clip of `duration` seconds.
-
-    The spans stay `margin` seconds away from the `reviewed` ones.
-    """
-    spans, ends = [], dict.fromkeys([*classes, *(event.event_label for event in reviewed)], -margin)
-    clip_ends = [Event(duration + margin, duration + margin, label) for label in ends]
-    for onset, offset, label in [*sorted(reviewed), *clip_ends]:
-        if onset - ends[label] > margin:
-            start = min(ends[label] + margin, (ends[label] + onset) / 2)
-            spans.append(Event(max(start, 0), max(onset - margin, start, 0), label))
-        ends[label] = max(ends[label], offset)
-    return spans

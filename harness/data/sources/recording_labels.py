@@ -7,8 +7,8 @@ import numpy as np
 
 from harness.data.dataset import Recording, merge_spans
 from harness.errors import format_truncated_list
+from harness.scoring.spans import find_unreviewed
 from harness.tables import ALL_CLASSES, Events, Labels
-from harness.tables.label_types import find_unreviewed
 
 CONTEXT_SECONDS = 5.0
 """The audio on each side of a reviewed row that the model hears, but is not trained on."""
