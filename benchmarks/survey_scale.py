@@ -2,7 +2,7 @@
 
 python -m benchmarks.survey_scale memory   # 1 and 24 hours in one file, with 521 classes
 python -m benchmarks.survey_scale jobs     # one job on one core, and two on two (Linux)
-python -m benchmarks.survey_scale repeat   # 100,000 recordings and a million events
+python -m benchmarks.survey_scale repeat   # 100,000 recordings and a million events; takes minutes
 """
 
 import os
@@ -25,7 +25,7 @@ from harness.survey.journal import Entry, Journal, get_table_journal_directory
 from tests import tiny
 
 CLASS_COUNT = 521
-JOBS_HOURS = 64
+JOBS_FILE_COUNT = 128
 
 
 def write_minutes(path: Path, minutes: int) -> Path:
@@ -63,8 +63,8 @@ def measure_memory(directory: Path) -> None:
 
 
 def measure_jobs(directory: Path) -> None:
-    first = write_minutes(directory / "audio/0.wav", 15)
-    for index in range(1, 4 * JOBS_HOURS):
+    first = write_minutes(directory / "audio/0.wav", 18)
+    for index in range(1, JOBS_FILE_COUNT):
         first.with_stem(str(index)).hardlink_to(first)
     cores, seconds = sorted(os.sched_getaffinity(0)), {}
     for jobs in 1, 2:

@@ -17,6 +17,7 @@ from harness.storage.files import AnyPath
 from harness.survey.context import ContextOptions
 from harness.survey.journal import JOURNAL_SUFFIX, Entry, Journal, get_table_journal_directory
 from harness.tables import read_detections
+from harness.tables.names import get_spelling_key
 from harness.tables.parsing.columns import Columns
 from harness.tables.parsing.delimited import find_header, read_text, split_rows
 from harness.tables.table_rows import parse_times
@@ -149,13 +150,14 @@ def _find_rejected(events: pd.DataFrame, path: Path, recordings: dict[str, Path]
     keys = zip(
         [names.get(filename, filename) for filename in filenames],
         *(times.round(_TIME_DECIMALS).tolist() for times in parse_times(table, columns)),
-        table.get_names(columns.get("label")),
+        map(get_spelling_key, table.get_names(columns.get("label"))),
         strict=True,
     )
     rejected = [
         key for key, answer in dict(zip(keys, answers, strict=True)).items() if answer == "no"
     ]
     key_columns = events[["filename", "onset", "offset", "event_label"]].round(_TIME_DECIMALS)
+    key_columns["event_label"] = key_columns["event_label"].map(get_spelling_key)
     event_keys = list(key_columns.itertuples(index=False, name=None))
     unmatched_count = len(set(rejected).difference(event_keys))
     if unmatched_count:

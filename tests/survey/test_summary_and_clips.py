@@ -133,7 +133,7 @@ def test_summarize_rejects_missing_and_undated_recordings(table):
 
 def test_verdicts_remove_rejected_detections_from_counts_and_clips(table):
     assert len(harness.extract_clips(table, "audio", out="clips")) == 4
-    rows = ["s/20240101_052959.flac,1.500,1.900,owl,No", "n/20240101_052959.flac,1.5,2,Owl,no"]
+    rows = ["s/20240101_052959.flac,1.500,1.900,OWL,No", "n/20240101_052959.flac,1.5,2,Owl,no"]
     rows += ["n/20240101_052959.flac,1.5,2,Owl,unsure"]
     Path("v.csv").write_text("\n".join(["filename,onset,offset,event_label,verdict", *rows]))
     summary = harness.summarize(table, "audio", by=[], verdicts="v.csv")
