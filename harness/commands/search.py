@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import webbrowser
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def search_examples(
     audio: AnyPath | Sequence[AnyPath],
     *,
     out: AnyPath,
-    encoder: str | Mapping[str, Any] | None = None,
+    encoder: str | dict[str, Any] | None = None,
     store: AnyPath | None = None,
     device: str = "auto",
     plugins: Sequence[AnyPath] = (),

@@ -12,7 +12,7 @@ from harness.search.verdicts import VerdictKey, get_verdict_key
 from harness.tables.events import COLUMNS as EVENT_COLUMNS
 
 STRATUM_COUNT = 8
-TOP_DETECTION_COUNT = 10
+TOP_DETECTION_COUNT = 5
 """The highest threshold leaves at least this many detections."""
 TAIL_PROBABILITY = 0.025
 ESTIMATE_COLUMNS = [
@@ -56,7 +56,7 @@ class StratifiedSample:
 
     def list_next(self, answers: Answers, count: int) -> list[int]:
         """Return the index labels of the next `count` detections, from the strata in turn."""
-        upcoming = []
+        upcoming: list[tuple[int, int, int]] = []
         for rank, stratum in enumerate(self.strata.values()):
             rows = stratum[: len(answers) + count][list(EVENT_COLUMNS)].itertuples()
             unanswered = (

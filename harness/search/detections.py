@@ -26,6 +26,7 @@ def find_detections(model: SearchModel, index: Mapping[str, IndexEntry]) -> dict
         recordings, raw = zip(*segments, strict=True)
         scores = model.detector.decode({str(key): value for key, value in enumerate(raw)})
         events = scores.detect(MIN_CONFIDENCE)
+        assert events.confidence is not None
         rows = np.column_stack(
             [np.array(recordings)[events.clip], events.onset, events.offset, events.confidence]
         )
@@ -39,7 +40,9 @@ def find_detections(model: SearchModel, index: Mapping[str, IndexEntry]) -> dict
                 "filename": pd.Categorical.from_codes(codes.astype(int), dtype=filenames),
                 "onset": onsets.round(TIME_DECIMALS),
                 "offset": offsets.round(TIME_DECIMALS),
-                "event_label": pd.Categorical.from_codes(np.zeros(len(codes), np.int8), [label]),
+                "event_label": pd.Categorical.from_codes(
+                    np.zeros(len(codes), np.int8), pd.Index([label])
+                ),
                 "confidence": confidences,
             }
         )

@@ -7,6 +7,7 @@ import pytest
 import harness
 from harness import HarnessError
 from tests import tiny
+from tests.doc_examples import read_code_blocks, run_examples
 
 PLUGINS = [Path(__file__).with_name("spectrum_encoder.py")]
 HEADER = "filename\tonset\toffset\tevent_label\tverdict\n"
@@ -76,6 +77,18 @@ def test_learn_adds_class_from_verdicts_in_any_spelling(run_search):
     assert review.learn()
     assert review.classes == ["high", "hum", "low"]
     assert review.count_verdicts() == {("hum", "yes"): 1, ("low", "yes"): 1}
+
+
+def test_search_page_example_runs_and_its_verdicts_train(run_search, monkeypatch):
+    monkeypatch.setitem(vars(harness), "search_examples", lambda *_, out: run_search(out=out))
+    page = Path(__file__).parents[2] / "docs" / "search.md"
+    review = run_examples(page)["review"]
+    assert review.search.model.thresholds["high"] != 0.5
+    for label in review.classes:
+        review.save_verdicts(review.list_candidates(label, 30).assign(verdict="yes"))
+    (source,) = read_code_blocks(page, "yaml")
+    Path("verdicts.yaml").write_text(source.replace("recordings", "audio"))
+    assert harness.check_dataset("verdicts.yaml").dataset.classes == ("high", "low")
 
 
 def test_search_rejects_other_audio_under_reviewed_name(run_search):

@@ -4,6 +4,7 @@ import { createElement, formatTime } from "./common.js";
 import { getBand, loadImage, playAudio, player, settings } from "./media.js";
 
 const PALETTE = [[0, 0, 8], [55, 18, 100], [150, 40, 115], [235, 95, 80], [254, 185, 110], [255, 253, 215]];
+const MAX_LEVEL_RANGE = 155; // about 70 dB, so that digital silence does not flatten the rest
 const MIN_DRAG_PIXELS = 5;
 
 /** Return RGBA colours by level. With full contrast, the median level is black. */
@@ -14,8 +15,9 @@ function buildColourTable(pixels, contrast) {
     let total = 0;
     return counts.findIndex((count) => (total += count) >= (fraction * pixels.length) / 4);
   };
-  const floor = findQuantile(0.02 + 0.48 * contrast) - 20 * (1 - contrast);
-  const range = Math.max(30, (findQuantile(0.9995) - floor) * (1 - 0.6 * contrast ** 2));
+  const peak = findQuantile(0.9995);
+  const floor = Math.max(findQuantile(0.02 + 0.48 * contrast) - 20 * (1 - contrast), peak - MAX_LEVEL_RANGE);
+  const range = Math.max(30, (peak - floor) * (1 - 0.6 * contrast ** 2));
   const table = new Uint8ClampedArray(1024).fill(255);
   for (let level = 0; level < 256; level += 1) {
     const position = Math.min(Math.max((level - floor) / range, 0), 0.9999) * (PALETTE.length - 1);
