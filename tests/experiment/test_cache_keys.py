@@ -36,7 +36,7 @@ PENDING_KINDS_BY_EDITED_FILE = {
     "harness/tables/parsing/delimited.py": [],
     "harness/tables/formats/textgrid.py": [],
     "harness/data/sources/loading.py": [],
-    "harness/inference/outputs/writers.py": [],
+    "harness/survey/writers.py": [],
     "harness/inference/onnx/export.py": [],
     "harness/report/page.py": [],
     "harness/report/page.html.jinja": [],
