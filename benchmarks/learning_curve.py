@@ -3,7 +3,7 @@
     python benchmarks/learning_curve.py DESED_DIRECTORY OUTPUT_DIRECTORY
 
 DESED_DIRECTORY is the output of make_real_sets.py. The training sets are nested random subsets of
-its `strong` split, and `select` and `test` stay whole. OUTPUT_DIRECTORY gets a run for each size,
+its `strong` split, and `select` and `test` stay whole. OUTPUT_DIRECTORY gets the runs of each size,
 and learning_curve.svg. The scores are also printed as a Markdown table.
 """
 
@@ -19,11 +19,7 @@ import harness
 from harness.report.figures import render_svg
 from harness.runtime import tune_process
 
-# The stage `single_without_encoder` is `best`'s single model.
-TABLE = [
-    {"name": "best", "stage": "single_without_encoder"},
-    {"name": "best_pretrained", "stage": "selected"},
-]
+STAGES = {"best": "single", "best_pretrained": "selected"}
 
 
 def write_subset(desed: Path, clip_count: int, directory: Path) -> Path:
@@ -70,10 +66,11 @@ def main() -> None:
     for count in sorted(arguments.counts):
         directory = arguments.output_directory / str(count)
         data = write_subset(arguments.desed_directory.resolve(), count, directory)
-        results = harness.run(
-            "best_pretrained", data=data, out=directory / "run", changes={"table": TABLE}
-        )
-        rows_by_count[count] = results["rows"]
+        rows_by_count[count] = []
+        for recipe, stage in STAGES.items():
+            changes = {"table": [{"name": recipe, "stage": stage}]}
+            results = harness.run(recipe, data=data, out=directory / recipe, changes=changes)
+            rows_by_count[count] += results["rows"]
     figure = plot_scores(rows_by_count)
     (arguments.output_directory / "learning_curve.svg").write_bytes(render_svg(figure))
     for count, rows in rows_by_count.items():

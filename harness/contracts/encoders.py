@@ -14,6 +14,9 @@ from harness.contracts.level import normalize_level
 from harness.contracts.model_files import ModelFile
 from harness.errors import HarnessError
 
+MAX_SILENT_AMPLITUDE = 1e-5
+"""Resampling leaves rounding errors in digital silence, which stay below this."""
+
 
 class Encoder(StandardizedFeatures):
     """A frozen pretrained network. A subclass sets `sample_rate` and `hop`, and defines `embed`.
@@ -60,7 +63,7 @@ class Encoder(StandardizedFeatures):
         if self.normalise_level:
             padded = pad(audio, (0, embeddings.shape[1] * self.hop - audio.shape[1]))
             peaks = padded.unflatten(1, (-1, self.hop)).abs().amax(dim=2, keepdim=True)
-            embeddings = embeddings * (peaks > 0)
+            embeddings = embeddings * (peaks > MAX_SILENT_AMPLITUDE)
         return embeddings.half()
 
     def _embed_chunks(self, audio: Tensor) -> Tensor:

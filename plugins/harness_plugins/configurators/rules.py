@@ -27,7 +27,7 @@ STEPS_PER_EPOCH = 8
 """At the `small` scale, for which the step counts below are stated."""
 MIN_STEPS = 960
 STEPS_FOR_ONE_HOUR = 2000
-MIN_PRETRAINED_STEPS, PRETRAINED_STEP_FRACTION = 480, 0.25
+MIN_PRETRAINED_STEPS, PRETRAINED_STEP_FRACTION = 240, 0.25
 MIN_CLASS_LABELS = 3
 """A class with fewer training labels affects no choice, unless no class has that many."""
 STUDENT_ROUNDS = 2

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -28,6 +29,8 @@ class FrameMN10Classifier(Model):
         self.encoder.blocks[: len(self.encoder.blocks) - trainable_blocks].requires_grad_(False)
 
     def forward(self, features: Tensor, valid: Tensor) -> Prediction:
-        (embeddings,) = self.encoder(features, [network.LAST_BLOCK])
+        # On a CPU, the activations of one window fit into the cache.
+        batches = features.split(1) if features.is_cpu else [features]
+        embeddings = torch.cat([self.encoder(batch, [network.LAST_BLOCK])[0] for batch in batches])
         logits = self.encoder.head(embeddings[:, : valid.shape[1]]).float()
         return Prediction(logits, pool_linear_softmax(logits, valid))
