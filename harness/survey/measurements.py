@@ -44,8 +44,8 @@ def measure_event(audio: AudioFile, sample_rate: int, onset: float, offset: floa
         spectra = _compute_spectra(block, fft_size)
         power, frame_count = power + spectra.sum(axis=0), frame_count + len(spectra)
         samples = block.astype(np.float64)
-        sample_count, total = sample_count + len(samples), total + samples.sum()
-        square_total += samples @ samples
+        sample_count, total = sample_count + len(samples), total + float(samples.sum())
+        square_total += float(samples @ samples)
         minimum, maximum = min(minimum, samples.min()), max(maximum, samples.max())
     if minimum >= maximum:
         return Measurements()
@@ -98,5 +98,6 @@ def _locate_band(power: NDArray[np.float64]) -> tuple[float, float, float]:
     cumulative = np.append(0, power.cumsum()) / power.sum()
     low, high = np.interp([EXCLUDED_ENERGY, 1 - EXCLUDED_ENERGY], cumulative, edges)
     # The centroid of the strongest bin and its neighbours resolves a tone between two bins.
-    indices = np.arange(max(0, power.argmax() - 2), min(len(power), power.argmax() + 3))
+    peak_index = int(power.argmax())
+    indices = np.arange(max(0, peak_index - 2), min(len(power), peak_index + 3))
     return float(low), float(high), float(np.average(indices, weights=power[indices]))

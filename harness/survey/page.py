@@ -41,7 +41,7 @@ def render_page(activity: Activity, title: str) -> str:
     sections = []
     for name, total in totals.head(MAX_CLASSES).items():
         events = events_by_class.get(name, activity.events.head(0))
-        events_by_site = {None: events, **dict(list(events.groupby("site")))}
+        events_by_site: dict[Any, pd.DataFrame] = dict([(None, events), *events.groupby("site")])
         counts = {s: _sum_cells(events_by_site.get(s, events.head(0)), days) for s in panel_seconds}
         with np.errstate(divide="ignore", invalid="ignore"):
             rates = {s: 3600 * counts[s] / cells for s, cells in panel_seconds.items()}
