@@ -226,7 +226,9 @@ def _run_model(
         truth, audio = models.load_labelled_audio(Path(audio_path), truth_files)
         infos = {clip: inspect_audio(audio[clip].path) for clip in audio if detector.seen_audio}
         origins = {clip: (info.content_hash, 0, info.duration) for clip, info in infos.items()}
-    if not include_seen:
+    if split_name == "select" and all(key in detector.seen_audio for key, _, _ in origins.values()):
+        logger.warning("The model was selected on this split, so these scores are too high.")
+    elif not include_seen:
         truth = mask_seen_audio(truth, origins, detector.seen_audio)
     output = models.predict_clips(detector, audio)
     return _Source({"": [(truth, output)]}, clip_origins, detector.grid.sample_rate / 2)

@@ -84,6 +84,8 @@ def test_score_leaves_out_audio_that_the_model_or_its_start_saw(
     assert "Left out 16.0 of 32.0 s, in 8 clips" in result.err
     assert json.loads(result.out) == score_json(model, "--data", data, *options)
     assert json.loads(result.out) == score_json(f"{tmp_path / 'child'}:1", *options)
+    result = run_command("score", parent, "--data", data, "--split", "select", *options)
+    assert "was selected on this split" in result.err
     labelled_audio = ("--audio", data / "strong", "--truth", data / "strong.tsv", *options)
     with pytest.raises(SystemExit, match="--include-seen"):
         score_json(model, *labelled_audio)
