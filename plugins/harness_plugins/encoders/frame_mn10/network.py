@@ -55,6 +55,7 @@ class Bottleneck(nn.Sequential):
     def __init__(self, index: int, inputs: int) -> None:
         kernel, expanded, squeezed, outputs, stride = BOTTLENECKS[index - 1]
         activation = (nn.ReLU if index < FIRST_HARDSWISH_BLOCK else nn.Hardswish)(inplace=True)
+        layers: list[nn.Module]
         layers = [nn.Conv2d(inputs, expanded, 1), activation] if expanded != inputs else []
         layers += [nn.Conv2d(expanded, expanded, kernel, stride, kernel // 2, groups=expanded)]
         layers += [activation]
@@ -83,7 +84,7 @@ class FrameMN10(PretrainedNetwork):
             self.sizes.append(channels * band_count)
         self.blocks.append(nn.Sequential(nn.Conv2d(channels, EMBEDDING_SIZE, 1), nn.Hardswish()))
         self.sizes.append(EMBEDDING_SIZE)
-        self.blocks.to(memory_format=torch.channels_last)
+        self.blocks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.head = nn.Linear(EMBEDDING_SIZE, class_count)
 
     def read_weights(self) -> Iterator[Tensor]:
