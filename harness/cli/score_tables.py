@@ -57,7 +57,8 @@ def serialize_comparison(result: Comparison, per_class: bool) -> dict[str, Any]:
     for name, difference in result.differences.items():
         scores = {"a": difference.a, "b": difference.b, "difference": difference.change}
         metrics[name] = {key: score.value for key, score in scores.items()}
-        metrics[name]["interval"] = scores["difference"].interval
+        metrics[name]["interval"] = difference.interval
+        metrics[name]["run_counts"] = list(map(len, difference.run_values))
         if per_class:
             metrics[name]["per_class"] = {key: score.per_class for key, score in scores.items()}
     content = {"a": result.a, "b": result.b, "metrics": metrics}
@@ -68,19 +69,33 @@ def format_comparison(result: Comparison, per_class: bool) -> list[str]:
     changes = {name: difference.change for name, difference in result.differences.items()}
     rows = [("metric", "A", "B", "B - A", "95% interval", "")]
     for name, difference in result.differences.items():
-        bounds = changes[name].interval
+        bounds = difference.interval
         excludes_zero = bounds is not None and (bounds[0] > 0 or bounds[1] < 0)
         values = f"{difference.a.value:.4f}", f"{difference.b.value:.4f}"
         change = f"{changes[name].value:+.4f}", _format_interval(bounds, "+")
         rows.append((name, *values, *change, "excludes 0" if excludes_zero else ""))
     titles = align_columns([[f"A: {result.a}"], [f"B: {result.b}"]])
-    tables = [f"{titles}\n{align_columns(rows)}"]
+    tables = [f"{titles}\n{align_columns(rows)}\n{_describe_intervals(result)}".rstrip()]
     if per_class:
         columns = {name: change.per_class for name, change in changes.items()}
         tables.append(f"B - A\n{_format_per_class(columns, '+')}")
     for side, summaries in result.counts.items():
         tables += _format_counts(summaries, f"{side.upper()}: ")
     return tables
+
+
+def _describe_intervals(result: Comparison) -> str:
+    difference = next(iter(result.differences.values()), None)
+    if difference is None or difference.interval is None:
+        return ""
+    counts = dict(zip("AB", map(len, difference.run_values), strict=True))
+    single_sides = " and ".join(side for side, count in counts.items() if count == 1)
+    if not single_sides:
+        return f"The intervals cover test clips, and {counts['A']} and {counts['B']} training runs."
+    return (
+        f"With one training run of {single_sides}, the intervals omit that variation, which can "
+        "exceed the clips'. Run with --seeds 3."
+    )
 
 
 def _format_interval(bounds: tuple[float, float] | None, sign: str = "") -> str:

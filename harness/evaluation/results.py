@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.errors import HarnessError, format_truncated_list
-from harness.scoring import CountMetric, Metric, Output, Truth, summarize_counts
+from harness.scoring import CountMetric, Metric, Output, Score, Truth, summarize_counts
 from harness.scoring.analysis.counts import CountSummary, average_summaries
 from harness.scoring.analysis.verdicts import compute_verdicts
 from harness.scoring.evaluation import add_default_criteria
@@ -50,11 +50,26 @@ def list_warnings(truth: Truth, output: Output) -> list[str]:
     return warnings
 
 
-def save_plots(directory: Path, truth: Truth, output: Output, criterion: CountMetric) -> None:
+def save_plots(
+    directory: Path,
+    truth: Truth,
+    outputs: Mapping[str, Output],
+    criterion: CountMetric,
+    scores: Mapping[str, Mapping[str, Score]],
+) -> None:
+    """Plot the errors of the last of `outputs`. If there are several, also compare them."""
+    from harness.report.comparison_plot import PlottedRow, create_comparison_figure
     from harness.report.figures import save_png
     from harness.report.score_plots import create_score_figures
 
-    figures = create_score_figures(truth, output, criterion)
+    *others, last = outputs.values()
+    figures = create_score_figures(truth, last, criterion, outputs if others else None)
+    if others:
+        rows = []
+        for name, row in scores.items():
+            intervals = {key: score.interval for key, score in row.items() if score.interval}
+            rows.append(PlottedRow(name, {key: row[key].value for key in row}, intervals))
+        figures["rows"] = create_comparison_figure(rows)
     directory.mkdir(parents=True, exist_ok=True)
     for stem, figure in figures.items():
         save_png(figure, directory / f"{stem}.png")

@@ -116,13 +116,14 @@ def score(
             raise HarnessError("--threshold acts on --scores, a run or a model.")
         loaded = _read_files(truth_files, events, operating_points, scores, decoder, fit, plugins)
     if len(loaded.systems) > 1:
-        reject_options("with several rows; choose one as RUN:ROW", plot=plot, errors=errors)
+        reject_options("with several rows; choose one as RUN:ROW", errors=errors)
 
     resamples = resamples if intervals or group_by else 0
-    results, warnings = [], []
+    results, warnings, outputs = [], [], {}
     for name, system in loaded.systems.items():
         system = align_system(system, keep_overlaps, threshold)
         labels, output = system[0]  # plots and verdicts are of the first seed or fold
+        outputs[name] = output
         values = scoring.evaluate_system(system, metric_plugins, resamples=resamples, seed=seed)
         check_metrics_applied(metrics, values)
         summaries = count_system(system, metric_plugins) if counts else {}
@@ -146,7 +147,7 @@ def score(
             overwrite,
         )
     if plot:
-        save_plots(Path(plot), labels, output, criterion)
+        save_plots(Path(plot), labels, outputs, criterion, {r.name: r.scores for r in results})
     return results
 
 

@@ -13,7 +13,8 @@ from harness.registry.source_hashing import (
     hash_source_files,
     list_package_files,
 )
-from harness.report.tables import format_csv, format_latex, format_markdown, iterate_test_rows
+from harness.report.latex import format_latex
+from harness.report.tables import format_csv, format_markdown, iterate_test_rows
 from harness.report.verdict_tables import (
     TABLE_SUFFIX,
     format_raven_tables,
@@ -79,8 +80,11 @@ def _build_error_analysis(plan: Plan, results: Results, confidential: bool) -> d
 
 
 def _render_error_analysis(plan: Plan, results: Results, confidential: bool) -> dict[str, str]:
-    """Return report.html and the verdict tables of each row's first model, by relative path."""
-    from harness.report.page import ExampleAudio, render_page  # matplotlib is slow to import
+    """Return report.html, rows.svg and each row's first model's verdicts, by relative path."""
+    # Matplotlib is slow to import.
+    from harness.report.comparison_plot import create_results_figure
+    from harness.report.figures import render_svg
+    from harness.report.page import ExampleAudio, render_page
 
     last_job = next(iter(plan.rows[-1].scores.values()))[0][0]
     keys = [*plan.recipe.shown, *last_job.metrics]
@@ -89,7 +93,7 @@ def _render_error_analysis(plan: Plan, results: Results, confidential: bool) -> 
     band_hz = get_band_hz(train_job)
     align = anonymize_clips if confidential else align_output
 
-    files = {}
+    files = {"rows.svg": render_svg(create_results_figure(results.content)).decode()}
     for test, rows in iterate_test_rows(results.content):
         split, outputs = plan.data.tests[test], {}
         for row in rows:

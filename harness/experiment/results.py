@@ -89,6 +89,11 @@ def collect_results(plan: Plan, *, confidential: bool = False) -> Results:
                 key: spec.to_json() for key, spec in plan.resolver.resolve_metrics().items()
             },
             "shown": recipe.shown,
+            "lower_is_better": [
+                key
+                for key, spec in plan.resolver.resolve_metrics().items()
+                if getattr(plan.resolver.registry.build(spec), "lower_is_better", False)
+            ],
             "published_on": recipe.published_on,
             "rows": rows,
             "data": {

@@ -92,7 +92,7 @@ def create_confusion_figure(verdicts: Verdicts, metric: CountMetric) -> Figure:
 
 @literal_text
 def create_precision_recall_figure(truth: Truth, output: Output, metric: CountMetric) -> Figure:
-    """Plot each labelled class's precision-recall curve, and mark its operating point."""
+    """Plot each labelled class's precision and recall by threshold, and mark its own."""
     curves = compute_precision_recall_curves(truth, output, metric)
     counts = metric.count_matches(truth, output).sum_rows()
     precision, recall = counts.compute_statistic("precision"), counts.compute_statistic("recall")
@@ -102,19 +102,22 @@ def create_precision_recall_figure(truth: Truth, output: Output, metric: CountMe
     )
     column_count = min(_CURVES_PER_ROW, len(shown))
     row_count = -(-len(shown) // column_count)
-    figure = Figure(figsize=(_WIDTH_INCHES, 0.7 + 2.35 * row_count), layout="constrained")
+    figure = Figure(figsize=(_WIDTH_INCHES, 1 + 2.35 * row_count), layout="constrained")
     panels = figure.subplots(row_count, column_count, squeeze=False)
     for axes, label in zip(panels.flat, shown, strict=False):
         has_detections = (curves.true_positives + curves.false_positives)[:, label] > 0
-        points = curves.recall[has_detections, label], curves.precision[has_detections, label]
-        axes.plot(*points, ".-", markersize=3, linewidth=1, clip_on=False)
-        axes.plot(recall[label], precision[label], "o", color="C1", clip_on=False, zorder=3)
+        threshold = output.thresholds[label]
+        precisions = np.where(has_detections, curves.precision[:, label], np.nan)
+        axes.plot(curves.thresholds, precisions, "C0", label="Precision", clip_on=False)
+        axes.plot(curves.thresholds, curves.recall[:, label], "C1--", label="Recall", clip_on=False)
+        axes.scatter(
+            [threshold] * 2, [precision[label], recall[label]], c=["C0", "C1"], clip_on=False
+        )
         name = shorten_name(truth.classes[label], 24)
-        axes.set_title(f"{name}\nthreshold {output.thresholds[label]:.2f}", size=9)
-        axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Recall", xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+        axes.set_title(f"{name}\nthreshold {threshold:.2f}", size=9)
+        axes.set(ylim=(0, 1), xlabel="Threshold", yticks=(0, 0.5, 1))
         axes.grid(alpha=0.3)
-    for axes in panels[:, 0]:
-        axes.set_ylabel("Precision")
+    figure.legend(handles=panels[0, 0].lines[:2], loc="outside upper right", ncols=2, frameon=False)
     for axes in panels.flat[len(shown) :]:
         axes.set_visible(False)
     _add_caption(figure, metric, len(shown), labelled_count, "reference events")

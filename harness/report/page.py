@@ -15,6 +15,7 @@ import yaml
 from matplotlib.figure import Figure
 
 from harness.audio import AudioFile
+from harness.report.comparison_plot import create_results_figure
 from harness.report.count_tables import COUNT_HEADER, build_count_rows, format_count_cells
 from harness.report.examples import MAX_CLASSES, select_examples
 from harness.report.figures import render_svg
@@ -33,7 +34,8 @@ from harness.scoring import CountMetric, Output, Truth
 MAX_ROC_CURVES = 10
 
 _FIGURE_TITLES = {
-    "precision_recall": "Precision-recall curves",
+    "rows": "Rows compared",
+    "precision_recall": "Precision and recall by threshold",
     "errors": "Errors by class",
     "confusion": "Confusion matrix",
     "timing": "Onset and offset errors",
@@ -73,6 +75,7 @@ def render_page(
     last_output = outputs[rows[-1]["name"]]
     compared_outputs = dict(list(outputs.items())[-MAX_ROC_CURVES:])
     figures = create_score_figures(truth, last_output, criterion, compared_outputs)
+    figures["rows"] = create_results_figure(results)
     figures["learning"] = create_learning_figure(results)
     sweep_figure = create_sweep_figure(results)
     if sweep_figure is not None:

@@ -1,9 +1,9 @@
-"""Format the content of results.json for the terminal, Markdown, LaTeX and CSV."""
+"""Format the content of results.json for the terminal, Markdown and CSV."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,28 +38,16 @@ _TITLES = {
     "psds2_exact": "Exact PSDS2",
     "tag_map": "Tag mAP",
 }
-_LATEX_ESCAPES = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "✓": r"$\surd$",
-    "±": r"$\pm$",
-    "β": r"$\beta$",
-    "–": "--",
-    "†": r"\dag{}",
-}
 
 
 class Cell(NamedTuple):
     text: str
     interval: str = ""
+    is_best: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        return [line for line in (self.text, self.interval) if line]
 
     def __str__(self) -> str:
         return f"{self.text} ({self.interval})" if self.interval else self.text
@@ -102,12 +90,15 @@ def build_tables(results: Results) -> list[ScoreTable]:
         metrics = list_shown_metrics(results, rows)
         header = ["Model", *columns, *map(get_metric_title, metrics)]
         measured_columns = range(1 + len(columns), len(header))
-        header += [f"{get_metric_title(key)} on {results['published_on']}" for key in published]
+        header += [
+            f"{get_metric_title(key)}, published on {results['published_on']}" for key in published
+        ]
+        best = {key: _find_best_score(results, rows, key) for key in metrics}
         cells = [
             [
                 Cell(row["name"] + " †" * row["external_data"]),
                 *(_format_descriptor(row["columns"].get(key)) for key in columns),
-                *(_format_score(row, key) for key in metrics),
+                *(_format_score(row, key, best[key]) for key in metrics),
                 *(_format_published(row["published"].get(key)) for key in published),
             ]
             for row in rows
@@ -147,7 +138,7 @@ def format_terminal(results: Results) -> str:
 
     is_complete = True
     for table in build_tables(results):
-        console.print(make_text(_format_caption(results, table)))
+        console.print(make_text(format_caption(results, table)))
         column_groups = _group_columns(table, range(1, len(table.header)))
         if len(column_groups) > 1:
             column_groups = _group_columns(table, table.measured_columns)
@@ -162,7 +153,7 @@ def format_terminal(results: Results) -> str:
                 rendered.add_column(title, width=width, justify="right", overflow="fold")
             for row in table.rows:
                 cells = (row[column] for column in (0, *group))
-                rendered.add_row(*(Text("\n").join(map(make_text, filter(None, c))) for c in cells))
+                rendered.add_row(*(Text("\n").join(map(make_text, c.lines)) for c in cells))
             console.print("", rendered, "")
     omission = "" if is_complete else " table.md has further columns."
     for paragraph in (
@@ -175,29 +166,16 @@ def format_terminal(results: Results) -> str:
 
 def format_markdown(results: Results) -> str:
     parts = []
-    for caption, rows in _escape_tables(results, _escape_markdown):
+    for table in build_tables(results):
+        rows = [
+            [_escape_markdown(str(cell)) for cell in row] for row in (table.header, *table.rows)
+        ]
         widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
         lines = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
-        parts += [caption, "\n".join(lines)]
+        parts += [_escape_markdown(format_caption(results, table)), "\n".join(lines)]
     parts += map(_escape_markdown, (format_legend(results), results["note"]))
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def format_latex(results: Results) -> str:
-    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
-    footer = _escape_latex(f"{format_legend(results)} {results['note']}")
-    for caption, rows in _escape_tables(results, _escape_latex):
-        header, *body = (" & ".join(row) + r" \\" for row in rows)
-        lines += [
-            r"\begin{table*}",
-            rf"\caption{{{caption} {footer}}}",
-            rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}}",
-            r"\end{table*}",
-        ]
-    return "\n".join(lines) + "\n"
 
 
 def format_csv(results: Results) -> str:
@@ -250,17 +228,22 @@ def _format_descriptor(value: object) -> Cell:
     return Cell("–" if value is None else str(value))
 
 
-def _format_score(row: Results, key: str) -> Cell:
+def _find_best_score(results: Results, rows: Sequence[Results], key: str) -> float:
+    values = [round(row[key], 3) for row in rows]
+    return min(values) if key in results.get("lower_is_better", ()) else max(values)
+
+
+def _format_score(row: Results, key: str, best: float) -> Cell:
     std = f" ± {row['spread'][key]:.3f}" if key in row["spread"] else ""
     interval = "{:.3f}–{:.3f}".format(*row["intervals"][key]) if key in row["intervals"] else ""
-    return Cell(f"{row[key]:.3f}{std}", interval)
+    return Cell(f"{row[key]:.3f}{std}", interval, round(row[key], 3) == best)
 
 
 def _format_published(value: float | None) -> Cell:
     return Cell("–" if value is None else f"{value:.3f}")
 
 
-def _format_caption(results: Results, table: ScoreTable) -> str:
+def format_caption(results: Results, table: ScoreTable) -> str:
     return f"{results['recipe']}, on {table.test}. {' '.join(results['caveats'])}"
 
 
@@ -273,7 +256,7 @@ def _group_columns(table: ScoreTable, columns: range) -> list[dict[int, int]]:
     for column in columns:
         texts = [
             *table.header[column].split(),
-            *(text for row in table.rows for text in row[column]),
+            *(text for row in table.rows for text in row[column].lines),
         ]
         width = min(max(map(cell_len, texts)), _MIN_NAME_WIDTH)
         if sum(other + _COLUMN_GAP for other in (*groups[-1].values(), width)) > available_width:
@@ -282,19 +265,5 @@ def _group_columns(table: ScoreTable, columns: range) -> list[dict[int, int]]:
     return groups
 
 
-def _escape_tables(
-    results: Results, escape: Callable[[str], str]
-) -> Iterator[tuple[str, list[list[str]]]]:
-    """Yield each table's caption, and its header and rows, with `escape` applied to all text."""
-    for table in build_tables(results):
-        body = [list(map(str, row)) for row in table.rows]
-        rows = [list(map(escape, row)) for row in (table.header, *body)]
-        yield escape(_format_caption(results, table)), rows
-
-
 def _escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$#]|\b_|_\b)", r"\\\1", " ".join(text.split()))
-
-
-def _escape_latex(text: str) -> str:
-    return "".join(_LATEX_ESCAPES.get(character, character) for character in " ".join(text.split()))

@@ -33,7 +33,7 @@ def test_report_loads_media_and_fits_window(completed_run, tmp_path):
         ["chromium", *options, probe_path.as_uri()], capture_output=True, text=True, timeout=120
     )
     observed = json.loads(re.search("<title>(.*)</title>", completed_process.stdout)[1])
-    assert len(observed["images"]) == 7 + len(observed["seconds"])
+    assert len(observed["images"]) == 8 + len(observed["seconds"])
     assert min(observed["images"]) >= 500
     assert set(observed["seconds"]) == {2}
     assert observed["overflow"] <= 0

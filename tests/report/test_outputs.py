@@ -30,7 +30,7 @@ def test_report_is_self_contained(completed_run):
     page = Page(Path(completed_run["out"]) / "report.html")
     assert all(source.startswith("data:") for source in page.sources)
     assert page.tags.count("audio") >= 2
-    assert page.tags.count("img") == 7 + page.tags.count("audio")
+    assert page.tags.count("img") == 8 + page.tags.count("audio")
     for text in (
         f"{completed_run['rows'][1]['psds1']:.3f}",
         completed_run["data"]["fingerprint"],
@@ -56,7 +56,11 @@ def test_table_separates_published_scores(completed_run):
     lines = (Path(completed_run["out"]) / "table.md").read_text("utf-8").splitlines()
     header, _, teacher, pair = (re.split(r" *\| *", line)[1:-1] for line in lines if "|" in line)
     assert (header[1], teacher[1], pair[1]) == ("Ensemble", "–", "✓")
-    assert (header[-1], teacher[-1], pair[-1]) == ("Event F1 on other data", "0.500", "–")
+    assert (header[-1], teacher[-1], pair[-1]) == (
+        "Event F1, published on other data",
+        "0.500",
+        "–",
+    )
     assert teacher[2].startswith(f"{completed_run['rows'][0]['event_f1']:.3f} (")
 
 

@@ -1,4 +1,6 @@
 import csv
+import shutil
+import subprocess
 from copy import deepcopy
 
 import pytest
@@ -6,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from harness.report import tables
+from harness.report import latex, tables
+from harness.report.comparison_plot import create_results_figure
 
 FORMATTERS = [
     tables.format_terminal,
     tables.format_markdown,
-    tables.format_latex,
+    latex.format_latex,
     tables.format_csv,
 ]
 
@@ -54,6 +57,41 @@ def test_terminal_table_fits_and_keeps_every_score(
         assert f"{value:.3f}{' ± 0.000' * has_seeds}" in text
         assert f"{value - 0.1:.3f}–{value + 0.5:.3f}" in text
     assert ("table.md" in text) == ("0.500" not in text)
+
+
+def test_latex_marks_best_scores_and_published_columns(completed_run):
+    results = deepcopy(completed_run)
+    results["shown"] = ["event_f1", "event_error_rate"]
+    results["lower_is_better"] = ["event_error_rate"]
+    for row, values in zip(results["rows"], [(0.8, 0.6), (0.7, 0.4)], strict=True):
+        row["per_seed"] = dict(zip(results["shown"], values, strict=True))
+        row.update(row["per_seed"], intervals={})
+    text = latex.format_latex(results)
+    assert r"\textbf{0.800} & 0.600 & 0.500" in text
+    assert r"0.700 & \textbf{0.400} & --" in text
+    assert "Event F1, published on" in text
+    assert r"\label{tab:tiny-test}" in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_latex_compiles_with_any_text(completed_run, tmp_path):
+    results = deepcopy(completed_run)
+    results["rows"][1]["name"] = "[a]_b & 5% \\x{ 鸟 βλ Łódź $^~#"
+    results["note"] = " ".join(map(chr, [*range(0x500), *range(0x2010, 0x2130)]))
+    body = latex.format_latex(results)
+    document = rf"\documentclass{{article}}{latex.PREAMBLE}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(document, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "paper.tex"]
+    process = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
+    assert process.returncode == 0, process.stdout
+
+
+def test_results_figure_shows_scores_intervals_and_published_values(completed_run):
+    axes = create_results_figure(completed_run).axes[0]
+    teacher, pair = completed_run["rows"]
+    points = [line.get_xydata()[0].tolist() for line in axes.lines]
+    assert points == [[teacher["event_f1"], 0], [0.5, 0], [pair["event_f1"], 1]]
+    assert axes.collections[1].get_segments()[0][:, 0].tolist() == pair["intervals"]["event_f1"]
 
 
 def test_csv_escapes_formulas(completed_run):

@@ -99,6 +99,20 @@ def test_compare_paired_interval_is_narrower(random_case):
     assert 0 < np.ptp(difference.change.interval) < np.ptp(difference.a.interval) / 2
 
 
+def test_compare_interval_covers_variation_between_seeds():
+    rng, covered, covered_by_clips = np.random.default_rng(0), [], []
+    for _ in range(400):
+        runs = rng.normal(0.5, 0.03, (2, 3))
+        clip_noise = rng.normal(0, 0.005, 200)
+        a = scoring.Score(runs[0].mean(), samples=np.full(200, runs[0].mean()))
+        b = scoring.Score(runs[1].mean(), samples=runs[1].mean() + clip_noise)
+        difference = scoring.Difference(a, b, tuple(runs))
+        covered.append(np.prod(difference.interval) <= 0)
+        covered_by_clips.append(np.prod(difference.change.interval) <= 0)
+    assert 0.93 <= np.mean(covered) <= 0.99
+    assert np.mean(covered_by_clips) < 0.5
+
+
 def test_compare_rejects_different_ground_truth(random_case):
     case = random_case(0)
     other = Truth(case.truth.events.take(slice(1, None)), case.durations)

@@ -262,6 +262,10 @@ def test_score_accepts_run_directory(case, run_json, compute_score, tmp_path):
     assert list(run_json("score run:1")) == ["f1"]
     rethresholded = run_json("score run:single --metric event_recall --threshold 0.8")
     assert rethresholded == {"event_recall": recalls[2]}
+    run_json("score run --plot plots --intervals --resamples 20")
+    assert {"rows.png", "psd_roc.png"} <= {path.name for path in (tmp_path / "plots").iterdir()}
+    (comparison,) = run_json("compare run:single run:seeds")["comparisons"]
+    assert comparison["metrics"]["f1"]["run_counts"] == [1, 2]
     for options, message in {
         "--errors out": "choose one as RUN:ROW",
         "--truth truth.tsv": "--truth cannot be used with a run",

@@ -21,11 +21,32 @@ class Difference:
 
     a: Score
     b: Score
+    run_values: tuple[Sequence[float], Sequence[float]] = ((), ())
+    """The score of each of A's and of B's training runs, which are seeds or folds."""
 
     @property
     def change(self) -> Score:
         """B minus A, with the interval of the difference on the same resamples."""
         return _sum_weighted_scores([self.a, self.b], [-1, 1])
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% interval of `change` over test clips and, for a side with several, training runs.
+
+        Each side of the bootstrap interval is combined in quadrature with Welch's interval.
+        """
+        change = self.change
+        runs = [values for values in self.run_values if len(values) > 1]
+        variances = np.array([np.var(values, ddof=1) / len(values) for values in runs])
+        if change.interval is None or not variances.any():
+            return change.interval
+        from scipy.special import stdtrit
+
+        freedoms = np.array([len(values) - 1 for values in runs])
+        freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
+        run_margin = stdtrit(freedom, 0.975) * variances.sum() ** 0.5
+        below, above = np.hypot(np.subtract(change.interval, change.value), run_margin).tolist()
+        return change.value - below, change.value + above
 
 
 def mean_score(scores: Sequence[Score]) -> Score:
@@ -56,9 +77,16 @@ def evaluate_system(
     seed: int = 0,
 ) -> dict[str, Score]:
     """Return the mean of `evaluate` over `system`, for each metric that applies to all outputs."""
+    scores = _evaluate_runs(system, metrics, resamples, seed)
+    return {name: mean_score(run_scores) for name, run_scores in scores.items()}
+
+
+def _evaluate_runs(
+    system: System, metrics: Mapping[str, Metric] | None, resamples: int, seed: int
+) -> dict[str, list[Score]]:
     results = [evaluate(*pair, metrics, resamples=resamples, seed=seed) for pair in system]
     names = [name for name in results[0] if all(name in scores for scores in results)]
-    return {name: mean_score([scores[name] for scores in results]) for name in names}
+    return {name: [scores[name] for scores in results] for name in names}
 
 
 def compare(
@@ -78,9 +106,10 @@ def compare(
                 f"The two sides were scored against different truths: their {part} differ. "
                 "A paired comparison needs one test set."
             )
-    a_scores, b_scores = (
-        evaluate_system(system, metrics, resamples=resamples, seed=seed) for system in (a, b)
-    )
-    return {
-        name: Difference(a_scores[name], b_scores[name]) for name in a_scores if name in b_scores
-    }
+    a_runs, b_runs = (_evaluate_runs(system, metrics, resamples, seed) for system in (a, b))
+    differences = {}
+    for name in filter(b_runs.__contains__, a_runs):
+        a_values, b_values = ([score.value for score in runs[name]] for runs in (a_runs, b_runs))
+        means = mean_score(a_runs[name]), mean_score(b_runs[name])
+        differences[name] = Difference(*means, (a_values, b_values))
+    return differences
