@@ -95,6 +95,8 @@ def predict(
     point = detector.choose_operating_point(
         threshold=threshold, min_precision=min_precision, classes=classes or None
     )
+    for summary in point.summaries:
+        logger.warning(summary)
     if point.unreachable_classes:
         logger.warning(point.format_warning())
     writer = EventWriter(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from harness.decoding import Decoder, LabelledScores
 from harness.errors import HarnessError, format_suggestion
 from harness.scoring import CountMetric, FrameScores, compute_precision_recall_curves
+from harness.scoring.statistics.proportions import compute_lower_bound
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,8 +19,8 @@ Threshold = float | Mapping[str, float]
 """One threshold for all classes, or thresholds by class name, where "" means all other classes."""
 
 CURVE_THRESHOLDS = np.append(np.arange(1, 100) / 100, [0.995, 0.999])
-PRIOR_DETECTIONS = 10
-"""The weight of the pooled precision in a class's estimate, as a number of detections."""
+TAIL_PROBABILITY = 0.1
+"""The risk of the bound at one threshold. It is below 1/5, as the best of many is selected."""
 DISABLING_THRESHOLD = 1.0
 """The threshold of a class that is not detected, since no score exceeds it."""
 
@@ -82,20 +83,27 @@ class SavedCurves:
     def find_threshold(self, class_index: int, min_precision: float) -> float | None:
         """Return the threshold with the highest recall at `min_precision`, if there is one.
 
-        A precision from few detections is often high by chance, so it must also reach
-        `min_precision` after shrinkage towards the precision of all classes at that threshold.
+        A precision from few detections is often high by chance, so its lower confidence bound
+        must reach `min_precision`.
         """
         true_positives, detections = self.true_positives[class_index], self.detections[class_index]
         precision = true_positives / np.maximum(detections, 1)
-        pooled = self.true_positives.sum(axis=0) / np.maximum(self.detections.sum(axis=0), 1)
-        shrunk = (true_positives + PRIOR_DETECTIONS * pooled) / (detections + PRIOR_DETECTIONS)
-        is_reached = np.minimum(precision, shrunk) >= min_precision
-        candidates = np.flatnonzero(is_reached & (true_positives > 0))
+        bounds = compute_lower_bound(true_positives, detections, TAIL_PROBABILITY)
+        candidates = np.flatnonzero((bounds >= min_precision) & (true_positives > 0))
         if not len(candidates):
             return None
         for objective in (true_positives, precision):
             candidates = candidates[objective[candidates] == objective[candidates].max()]
         return float(self.thresholds[candidates[len(candidates) // 2]])
+
+    def format_counts(self, class_index: int, threshold: float) -> str:
+        """Describe the validation results of a class at one of `thresholds`."""
+        index = class_index, self.thresholds.tolist().index(threshold)
+        correct_count, reference_count = self.true_positives[index], self.references[class_index]
+        return (
+            f"threshold {threshold:g}, {correct_count} of {self.detections[index]} validation "
+            f"detections correct, recall {correct_count / reference_count:.2f} of {reference_count}"
+        )
 
 
 @dataclass(frozen=True)
@@ -106,6 +114,8 @@ class OperatingPoint:
     """The thresholds by class name, in the model's order. An event's scores exceed them."""
     unreachable_classes: tuple[str, ...] = ()
     """Classes that reach the requested precision at no threshold, and are not detected."""
+    summaries: tuple[str, ...] = ()
+    """The threshold, counts and recall of each class that reaches the requested precision."""
 
     def select_classes(self, scores: FrameScores) -> FrameScores:
         """Return `scores` without the columns of other classes."""
@@ -121,7 +131,7 @@ class OperatingPoint:
         return (
             "No threshold reliably reaches the minimum precision on the validation split "
             f"for {names}. These classes are not detected. To detect them, lower the minimum "
-            "precision or give them a threshold."
+            "precision, label more validation events, or give them a threshold."
         )
 
 
@@ -154,7 +164,7 @@ def choose_operating_point(
                 "cannot be applied. Give a threshold instead, or run its recipe again."
             )
 
-    thresholds, unreachable_classes = {}, []
+    thresholds, unreachable_classes, summaries = {}, [], []
     for index, (name, default) in enumerate(default_thresholds.items()):
         if name not in selected:
             continue
@@ -164,8 +174,10 @@ def choose_operating_point(
         curve_threshold = curves.find_threshold(index, min_precision)
         if curve_threshold is None:
             unreachable_classes.append(name)
+        else:
+            summaries.append(f"{name}: {curves.format_counts(index, curve_threshold)}")
         thresholds[name] = curve_threshold or DISABLING_THRESHOLD
-    return OperatingPoint(thresholds, tuple(unreachable_classes))
+    return OperatingPoint(thresholds, tuple(unreachable_classes), tuple(summaries))
 
 
 def expand_threshold(threshold: Threshold | None, classes: Collection[str]) -> dict[str, float]:

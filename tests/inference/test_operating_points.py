@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
+from benchmarks.precision_promise import simulate_draws
 from harness.inference.operating_points import SavedCurves, choose_operating_point
 from harness.scoring import EventF1, Events, Output, Truth, evaluate, read_scores
 from harness.tables import read_events
@@ -33,9 +34,11 @@ CURVES = SavedCurves(
         (0.7, None, None, {"bark": 0.7, "meow": 0.7}, ()),
         ({"meow": 0}, None, None, {"bark": 0.5, "meow": 0}, ()),
         (None, None, ["meow"], {"meow": 0.4}, ()),
-        (None, 0.35, None, {"bark": 0.4, "meow": 0.4}, ()),
+        (None, 0.29, None, {"bark": 0.4, "meow": 0.4}, ()),
+        (None, 0.35, None, {"bark": 0.4, "meow": 1}, ("meow",)),
         (None, 0.7, None, {"bark": 0.4, "meow": 1}, ("meow",)),
-        (None, 0.85, ["bark"], {"bark": 0.8}, ()),
+        (None, 0.75, ["bark"], {"bark": 0.8}, ()),
+        (None, 0.85, ["bark"], {"bark": 1}, ("bark",)),
         ({"meow": 0.3}, 0.7, None, {"bark": 0.4, "meow": 0.3}, ()),
     ],
 )
@@ -77,6 +80,19 @@ def test_find_threshold_distrusts_few_detections():
     true_positives, detections = np.array([[2], [40], [20]]), np.array([[2], [40], [200]])
     curves = SavedCurves("", np.array([0.5]), true_positives, detections, np.full(3, 50))
     assert [curves.find_threshold(index, 0.7) for index in range(3)] == [None, 0.5, None]
+
+
+@pytest.mark.parametrize(("count", "min_precision"), [(1, 0.99), (1, 0.5), (8, 0.9), (100, 0.99)])
+def test_find_threshold_rejects_perfect_but_small_sample(count, min_precision):
+    counts = np.array([[count]])
+    curves = SavedCurves("", np.array([0.5]), counts, counts, np.array([200]))
+    assert curves.find_threshold(0, min_precision) is None
+
+
+@pytest.mark.parametrize("event_count", [20, 100])
+def test_true_precision_reaches_min_precision(event_count):
+    detected_count, kept_count = simulate_draws(10, event_count, 0.7, draw_count=30)
+    assert kept_count >= 0.8 * detected_count > 0
 
 
 def test_saved_curves_match_predictions_on_select(models, data):
@@ -123,3 +139,6 @@ def test_min_precision_names_and_disables_unreachable_classes(run_cli, tmp_path,
     _, text = run_cli("predict", model, path, "--min-precision", 0.7)
     assert [line.split("\t")[3] for line in text.splitlines()[1:]] == ["high"]
     assert "for 'low'" in stderr.getvalue()
+    assert (
+        "threshold 0.4, 80 of 100 validation detections correct, recall 0.80" in stderr.getvalue()
+    )
