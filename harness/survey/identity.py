@@ -1,7 +1,6 @@
 """Decides which files are the recordings that a journal already has."""
 
 import hashlib
-import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -9,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from harness.audio.reader import get_file_version
-from harness.audio.start_times import read_recorder_metadata
+from harness.audio.reader import AudioError, get_file_version
+from harness.audio.recordings import read_span
 from harness.errors import HarnessError
 from harness.storage.hashing import HASH_LENGTH, hash_file
 from harness.survey.journal import Entry
@@ -18,6 +17,8 @@ from harness.survey.journal import Entry
 _HEAD_OFFSET = _HEAD_SIZE = 4096
 """The head of a file starts after its header, which changes when the file grows."""
 _MIN_DISTINCT_BYTES = 16
+_EXCERPT_STARTS = (0, 0.4, 0.8)
+"""As fractions of the duration. The end is excluded: a lossy file's changes when it grows."""
 
 
 @dataclass
@@ -39,8 +40,13 @@ def hash_head(path: Path) -> str:
     return _hash_bytes(head) if len(set(head)) >= _MIN_DISTINCT_BYTES else ""
 
 
-def hash_metadata(metadata: Mapping[bytes, bytes]) -> str:
-    return _hash_bytes(b"".join(metadata.values()))
+def hash_excerpts(path: Path, duration: float) -> str:
+    """Hash decoded excerpts of the first `duration` seconds. Return "" if they are all zeros."""
+    seconds = min(1, duration / 10)
+    starts = (fraction * duration for fraction in _EXCERPT_STARTS)
+    excerpts = [read_span(path, start, start + seconds, mono=False)[0] for start in starts]
+    has_signal = any(excerpt.any() for excerpt in excerpts)
+    return _hash_bytes(b"".join(excerpt.tobytes() for excerpt in excerpts)) if has_signal else ""
 
 
 def reconcile_entries(entries: dict[str, Entry], files: Mapping[str, Path]) -> Reconciliation:
@@ -58,14 +64,13 @@ def reconcile_entries(entries: dict[str, Entry], files: Mapping[str, Path]) -> R
         matches |= _claim_copies(unclaimed, {n: p for n, p in files.items() if n not in matches})
     unchanged = set(matches)
 
-    directories = _DirectoryIndex(entries.values())
     displaced = []
     for name, path in files.items():
         entry = entries_by_path.get(str(path))
         if entry is None or entry.name not in unclaimed:
             continue
         del unclaimed[entry.name]
-        if name not in matches and _is_modified_version(entry, path, directories):
+        if name not in matches and _is_modified_version(entry, path):
             matches[name] = entry
         else:
             displaced.append(entry)
@@ -117,33 +122,14 @@ def _claim_copies(unclaimed: dict[str, Entry], files: Mapping[str, Path]) -> dic
     return matches
 
 
-class _DirectoryIndex:
-    """Tells whether a directory still has any of its recordings, unchanged."""
-
-    def __init__(self, entries: Collection[Entry]) -> None:
-        self._entries_by_directory = defaultdict(list)
-        for entry in entries:
-            self._entries_by_directory[entry.path.rpartition(os.sep)[0]].append(entry)
-        self._results: dict[str, bool] = {}
-
-    def has_unchanged_recording(self, directory: str) -> bool:
-        if directory not in self._results:
-            self._results[directory] = any(
-                entry.version and entry.version == _get_version(Path(entry.path))
-                for entry in self._entries_by_directory[directory]
-            )
-        return self._results[directory]
-
-
-def _is_modified_version(entry: Entry, path: Path, directories: _DirectoryIndex) -> bool:
-    """Return whether `path` is the recording of `entry`, and not one from another memory card."""
+def _is_modified_version(entry: Entry, path: Path) -> bool:
+    """Return whether `path` starts with the audio of `entry`, as after growing or a new header."""
     try:
-        if entry.head_hash and entry.head_hash == hash_head(path):
-            return True
-        has_same_metadata = entry.metadata_hash == hash_metadata(read_recorder_metadata(path))
-    except OSError:
+        return bool(entry.excerpt_hash) and entry.excerpt_hash == hash_excerpts(
+            path, entry.duration
+        )
+    except AudioError:
         return True  # processing the file reports the error, and leaves the entry unchanged
-    return has_same_metadata and directories.has_unchanged_recording(str(path.parent))
 
 
 def _check_gone(entry: Entry, path: Path) -> None:

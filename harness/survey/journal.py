@@ -34,7 +34,7 @@ class Entry:
     size: int = 0
     content_hash: str = ""
     head_hash: str = ""
-    metadata_hash: str = ""
+    excerpt_hash: str = ""
     metadata_start: str | None = None
     """The start time in the file's metadata, in ISO 8601."""
     duration: float = 0.0

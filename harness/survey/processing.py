@@ -18,7 +18,7 @@ from harness.scoring import FrameScores, write_score_file
 from harness.storage.hashing import hash_file, hash_json
 from harness.storage.provenance import OutputGuard
 from harness.survey.destinations import replace_suffix
-from harness.survey.identity import hash_head, hash_metadata
+from harness.survey.identity import hash_excerpts, hash_head
 from harness.survey.journal import Entry, append_record
 from harness.survey.measurements import measure_event
 from harness.tables import Event
@@ -132,7 +132,7 @@ class RecordingProcessor:
             size=version.size,
             content_hash=content_hash,
             head_hash=head_hash,
-            metadata_hash=hash_metadata(metadata),
+            excerpt_hash=hash_excerpts(path, audio.duration),
             metadata_start=start.isoformat() if start else None,
             duration=audio.duration,
             sample_rate=audio.sample_rate,

@@ -13,8 +13,10 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
+import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -68,7 +70,25 @@ def test_predict_processes_only_new_and_changed_recordings(processed_names):
     write_recording("card/d.wav", 4)
     assert list(predict()) == ["b.wav", "c.wav", "d.wav"]
     assert processed_names[3:] == ["b.wav", "d.wav"]
-    assert read_labels() == {"a.wav": ["low"], "b.wav": ["low"], "c.wav": [], "d.wav": ["high"]}
+    expected = {"a.wav": ["low"], "b.wav": ["low"], "c.wav": [], "d.wav": ["high"]}
+    assert read_labels() == {**expected, "b~1.wav": ["high"]}
+
+
+@pytest.mark.parametrize("subtype", ["PCM_24", "FLOAT"])
+def test_predict_counts_resaved_recording_once(subtype):
+    path = write_recording("card/a.wav", 1)
+    predict()
+    soundfile.write(path, *soundfile.read(path), subtype)
+    predict()
+    assert read_labels() == {"a.wav": ["high"]}
+
+
+def test_predict_keeps_rows_of_other_audio_with_same_start():
+    for seed, label in enumerate(["low", "high"]):
+        samples = tiny.synthesize_clip(2, [(0.3, 1.2, label)], seed)
+        tiny.write_audio(Path("card/a.wav"), np.append(tiny.synthesize_clip(2, []), samples))
+        predict()
+    assert read_labels() == {"a.wav": ["high"], "a~1.wav": ["low"]}
 
 
 def test_predict_replaces_rows_of_grown_recording():
@@ -174,15 +194,17 @@ def test_predict_resumes_after_sigkill(processed_names):
 
 
 def read_rows(out):
-    """Return the rows of a table or of a directory of Raven tables, by recording."""
+    """Return the rows of a table or of a directory of Raven tables, by recording's stem."""
     rows = defaultdict(list)
     for path in [out] if out.is_file() else out.glob("*.txt"):
         with path.open(newline="") as stream:
             records = list(csv.DictReader(stream, delimiter="\t"))
         if path != out:
-            rows[path.name[0]] = records
-        for record in records if path == out else ():
-            rows[record["filename"][0]].append(record)
+            rows[path.name.split(".")[0]] = []
+        for record in records:
+            stem = record["filename"] if path == out else path.name
+            values = [value for value in record.values() if ".wav" not in value]
+            rows[stem.split(".")[0]].append(" ".join(values))
     return dict(rows)
 
 
@@ -227,12 +249,12 @@ STEPS = st.lists(st.tuples(ACTIONS, st.sampled_from("abc"), st.integers(0, 11)),
 def test_predict_loses_no_row_and_no_edit(output_format, steps):
     with tempfile.TemporaryDirectory() as directory:
         card, out = Path(directory, "card"), Path(directory, "out")
-        # This recording stays, which shows that the others are changed, not on another card.
         present, seeds = {"z": (0, 2)}, count(1)
         write_recording(card / "z.wav", 0)
         predict(card, out, output_format=output_format)
-        possible_versions = defaultdict(set, z={(0, 2)})
-        required_names, edited_rows = {"z"}, {}
+        # A recording is a name and a seed. Its duration changes when it grows.
+        possible_durations = defaultdict(set, {("z", 0): {2}})
+        required_recordings, edits = {("z", 0)}, []
         for action, name, number in [*steps[:25], ("run", "", 0)]:
             path = card / f"{name}.wav"
             if action == "write" or (action == "grow" and name in present):
@@ -244,22 +266,37 @@ def test_predict_loses_no_row_and_no_edit(output_format, steps):
                 table = out if out.is_file() else next(out.glob(f"{name}.*"))
                 lines = table.read_text().splitlines(keepends=True)
                 for index, line in enumerate(lines):
-                    if index and (table != out or line.startswith(name)):
+                    if index and (table != out or line.startswith(f"{name}.")):
                         lines[index] = line.replace("\tlow", "\towl").replace("\thigh", "\tbat")
                 if "".join(lines) != table.read_text():
                     table.write_text("".join(lines))
-                    edited_rows[name] = read_rows(out)[name]
+                    edits.append((name, read_rows(out)[name]))
             elif action == "kill":
                 predict_until_interrupted(number, card, out, output_format=output_format)
-                for key, version in present.items():
-                    possible_versions[key].add(version)
+                for key, (seed, seconds) in present.items():
+                    possible_durations[key, seed].add(seconds)
             elif action == "run":
                 predict(card, out, output_format=output_format)
-                possible_versions.update({key: {version} for key, version in present.items()})
-                required_names |= present.keys()
-                rows = read_rows(out)
-                assert required_names <= rows.keys() <= possible_versions.keys()
-                for key, actual in rows.items():
-                    versions = possible_versions[key]
-                    clean = [predict_clean_rows(key, *v, output_format) for v in versions]
-                    assert actual in ([edited_rows[key]] if key in edited_rows else clean)
+                for key, (seed, seconds) in present.items():
+                    if key not in dict(edits):  # edited rows outlast the growth of a recording
+                        possible_durations[key, seed].clear()
+                    possible_durations[key, seed].add(seconds)
+                    required_recordings.add((key, seed))
+                actual = [(stem[0], rows) for stem, rows in read_rows(out).items()]
+                assert all(edit in actual for edit in edits)
+                unmatched = [
+                    (key, [row.replace("owl", "low").replace("bat", "high") for row in rows])
+                    for key, rows in actual
+                ]
+                for key, seed in sorted(
+                    possible_durations, key=lambda r: r not in required_recordings
+                ):
+                    durations = possible_durations[key, seed]
+                    clean = [
+                        (key, predict_clean_rows(key, seed, d, output_format)) for d in durations
+                    ]
+                    matches = [rows for rows in clean if rows in unmatched]
+                    assert matches or (key, seed) not in required_recordings
+                    if matches:
+                        unmatched.remove(max(matches))
+                assert not unmatched
