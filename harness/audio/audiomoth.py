@@ -39,28 +39,33 @@ class Segment(NamedTuple):
     """The frame of the file at which the segment is stored, or None if it was skipped."""
 
 
+def has_trigger_comment(layout: WavLayout) -> bool:
+    """Return whether the metadata says that an AudioMoth recorded with a trigger."""
+    comment = layout.metadata[b"LIST"].lower()
+    return b"audiomoth" in comment and (b"threshold" in comment or b"trigger" in comment)
+
+
 def restore_skipped_periods(
     reader: Reader, path: Path, file: IO[bytes], layout: WavLayout
 ) -> Reader:
     """Return `reader` itself, or for a triggered recording, a reader of its real timeline."""
-    comment = layout.metadata[b"LIST"].lower()
-    has_trigger = b"audiomoth" in comment and (b"threshold" in comment or b"trigger" in comment)
+    has_trigger = has_trigger_comment(layout)
     is_16_bit_mono = layout.subtype == "PCM_16" and layout.channel_count == 1
     if not is_16_bit_mono or not (has_trigger or _TRIGGERED_NAME.search(path.stem)):
         return reader
     segments, spectrum = _scan_file(path, layout.data_offset, reader.frame_count)
-    frame_count = segments[-1].stop if segments else 0
-    if frame_count <= reader.frame_count:
-        return reader
-    if frame_count > MAX_FRAMES:
-        raise DecodingError(f"its AudioMoth markers stand for more than {MAX_FRAMES} samples")
-    skipped_seconds = (frame_count - reader.frame_count) / reader.sample_rate
-    note = f"is a triggered AudioMoth recording: times include the {skipped_seconds:.1f} s skipped"
     skipped_periods = tuple(
         (segment.start / reader.sample_rate, segment.stop / reader.sample_rate)
         for segment in segments
         if segment.stored_start is None
     )
+    if not skipped_periods:
+        return reader
+    frame_count = segments[-1].stop
+    if frame_count > MAX_FRAMES:
+        raise DecodingError(f"its AudioMoth markers stand for more than {MAX_FRAMES} samples")
+    skipped_seconds = sum(end - start for start, end in skipped_periods)
+    note = f"is a triggered AudioMoth recording: times include the {skipped_seconds:.1f} s skipped"
     return replace(
         reader,
         frame_count=frame_count,
@@ -86,7 +91,9 @@ def _scan_file(
 
     def append_segment(length: int, stored_start: int | None) -> None:
         start = segments[-1].stop if segments else 0
-        if length:
+        if stored_start is None and segments and segments[-1].stored_start is None:
+            segments[-1] = segments[-1]._replace(stop=start + length)
+        elif length:
             segments.append(Segment(start, start + length, stored_start))
 
     position = 0
@@ -111,7 +118,8 @@ def _count_skipped_blocks(blocks: NDArray[np.int16]) -> NDArray[np.int64]:
     """Return how many quiet blocks each of `blocks` [blocks, 256] stands for; 0 if it is audio."""
     bits = blocks[:, :MARKER_BITS]
     counts = np.where((np.abs(bits) == 1).all(axis=1), (bits == 1) @ 2 ** np.arange(MARKER_BITS), 0)
-    # The recorder writes the first and last skipped blocks of a file as plain zeros.
+    # The recorder writes the first and last skipped blocks of a file as plain zeros, and a
+    # file that was expanded has zeros for all of them.
     counts[~bits.any(axis=1)] = 1
     return np.where(blocks[:, MARKER_BITS:].any(axis=1), 0, counts)
 

@@ -1,6 +1,7 @@
 """Converts decoded blocks to a model's input. No result depends on the size of the blocks."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import soxr
@@ -14,6 +15,10 @@ POLARITY_STRIDE = 7
 INVERTED_CORRELATION = -0.7
 """A channel that correlates with the first below this value would cancel it in the average."""
 POLARITY_FADE_SECONDS = 0.01
+
+MAX_FLOAT_PEAK = 16
+"""Floats beyond 24 dB above full scale are taken for integers that were not scaled."""
+MIN_SCALE_CHECK_SAMPLES = 1000
 
 DC_SEGMENT_COUNT = 32
 MIN_DC_OFFSET = 1e-4
@@ -47,6 +52,24 @@ def convert_blocks(
     resampler = soxr.ResampleStream(source_rate, sample_rate, 1)
     yield from map(resampler.resample_chunk, mono_blocks)
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def find_full_scale(array: NDArray[Any]) -> float:
+    """Return the full scale of `array`'s type. Raise `AudioError` if its values contradict it."""
+    peak = max(float(array.max()), -float(array.min()))
+    is_float = array.dtype.kind == "f"
+    if is_float:
+        is_misscaled = MAX_FLOAT_PEAK < peak < np.inf
+    else:
+        # Narrower samples that are scaled to 32 bits have a low byte of 0, however quiet they are.
+        is_narrow = array.itemsize == 4 and peak <= 2**15 and array.size >= MIN_SCALE_CHECK_SAMPLES
+        is_misscaled = array.itemsize > 4 or (is_narrow and bool((array & 0xFF).any()))
+    if is_misscaled:
+        raise AudioError(
+            f"The scale of {array.dtype} samples with a peak of {peak:g} is unknown. Pass floats "
+            "from -1 to 1, such as `samples / 32768` for 16-bit values."
+        )
+    return 1.0 if is_float else np.iinfo(array.dtype).max + 1.0
 
 
 def check_channel(channel: int | None, channel_count: int, source_name: str) -> None:

@@ -1,6 +1,7 @@
 """Decodes audio with FFmpeg, through PyAV, without relying on the length in its header."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +22,10 @@ from harness.audio.reader import (
 
 # An empty whitelist keeps a playlist from opening other files or URLs.
 _OPTIONS = {"protocol_whitelist": "none"}
+_HEADERLESS_FORMATS = ("aac", "loas", "ac3", "eac3", "amr", "mp3", "mpeg", "mpegts")
+"""FFmpeg only estimates their durations. An MP3 file may declare one in a Xing frame."""
+_XING_COUNTS = re.compile(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f](.{4})(.{4})", re.DOTALL)
+_MAX_MP3_FRAME_BYTES = 1441
 
 
 class PacketSummary(NamedTuple):
@@ -29,6 +34,8 @@ class PacketSummary(NamedTuple):
     duration: float
     """The sum over all packets, including the encoder's padding."""
     declared_duration: float | None
+    has_wrong_xing_size: bool = False
+    """Whether the file's size is 1% off, for which libsndfile prints a warning without its name."""
 
 
 class StreamSummary(NamedTuple):
@@ -81,10 +88,23 @@ def _get_seconds(packet: av.Packet) -> float:  # type: ignore[type-arg]
 def summarize_packets(path: Path, ignore_length: bool) -> PacketSummary:
     """Measure the first audio stream of `path`. `ignore_length` reads a WAV file to its end."""
     with _open_stream(path, ignore_length) as stream:
-        duration = sum(map(_get_seconds, _iterate_packets(stream)))
-        if stream.duration and stream.time_base:
+        packets = _iterate_packets(stream)
+        first_packet = next(packets, av.Packet())
+        packet_seconds = _get_seconds(first_packet)
+        duration = packet_seconds + sum(map(_get_seconds, packets))
+        format_name = stream.container.format.name
+        if format_name not in _HEADERLESS_FORMATS and stream.duration and stream.time_base:
             return PacketSummary(duration, float(stream.duration * stream.time_base))
+    with path.open("rb") as file:
+        audio_offset = first_packet.pos or 0
+        file.seek(max(0, audio_offset - _MAX_MP3_FRAME_BYTES))
+        xing = _XING_COUNTS.search(file.read(min(audio_offset, _MAX_MP3_FRAME_BYTES)))
+    if format_name != "mp3" or not xing:
         return PacketSummary(duration, None)
+    packet_count, byte_count = map(int.from_bytes, xing.groups())
+    actual_count = path.stat().st_size - audio_offset + len(xing.string) - xing.start()
+    has_wrong_size = abs(actual_count - byte_count) > 0.009 * byte_count
+    return PacketSummary(duration, packet_count * packet_seconds or None, has_wrong_size)
 
 
 def build_ffmpeg_reader(path: Path, ignore_length: bool) -> Reader:

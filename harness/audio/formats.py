@@ -150,14 +150,15 @@ def _open_other_format(
     packets = ffmpeg.summarize_packets(path, ignore_length)
     declared_duration = packets.declared_duration
     has_ogg_ending = _has_ogg_ending(file)
-    reader = None
+    sound_file = reader = None
     with suppress(soundfile.LibsndfileError):
-        sound_file = _open_soundfile(file, stack)
+        sound_file = None if packets.has_wrong_xing_size else _open_soundfile(file, stack)
+    if sound_file is not None:
         padding = round(packets.duration * sound_file.samplerate) - sound_file.frames
         is_lossy = sound_file.format in ("MP3", "OGG")
         if 0 <= padding <= MAX_PADDING_FRAMES * is_lossy:
             reader = build_soundfile_reader(sound_file)
-        elif sound_file.frames != _UNKNOWN_FRAME_COUNT:
+        elif sound_file.frames != _UNKNOWN_FRAME_COUNT and sound_file.format != "MP3":
             declared_duration = sound_file.frames / sound_file.samplerate
     reader = reader or ffmpeg.build_ffmpeg_reader(path, ignore_length)
     if has_ogg_ending is False:

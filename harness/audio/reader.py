@@ -64,10 +64,12 @@ def build_soundfile_reader(file: SequentialSoundFile) -> Reader:
 
 
 def _read_blocks(file: SequentialSoundFile, start: int, stop: int) -> Iterator[Samples]:
-    if start:
-        preroll = min(start, round(PREROLL_SECONDS * file.samplerate))
-        file.seek(start - preroll)
-        file.read(preroll)
+    is_seekable = soundfile.SoundFile.seekable(file)  # GSM and G.721, for example, are not
+    position = max(0, start - round(PREROLL_SECONDS * file.samplerate)) if is_seekable else 0
+    if position:
+        file.seek(position)
+    for skipped in range(position, start, BLOCK_FRAMES):
+        file.read(min(start - skipped, BLOCK_FRAMES))
     # libsndfile's own conversion of 16-bit samples takes several times as long.
     is_16_bit = file.subtype == "PCM_16"
     while start < stop:

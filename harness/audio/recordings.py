@@ -14,6 +14,7 @@ from harness.audio.conditioning import (
     check_channel,
     check_finite,
     convert_blocks,
+    find_full_scale,
 )
 from harness.audio.formats import LENGTH_TOLERANCE_SECONDS, open_reader
 from harness.audio.landmarks import compute_landmarks
@@ -109,7 +110,7 @@ class AudioArray:
             )
         if not sample_rate > 0:
             raise AudioError(f"The sample rate must be positive, not {sample_rate}.")
-        self.scale = 1.0 if array.dtype.kind == "f" else 1 / (np.iinfo(array.dtype).max + 1)
+        self.scale = 1 / find_full_scale(array)
         array = array.reshape(len(array), -1)
         self.samples = array if array.shape[0] >= array.shape[1] else array.T
         check_channel(channel, self.samples.shape[1], "The array")

@@ -1,12 +1,14 @@
 """Audio to scores and events, for any backend. This module does not import torch."""
 
 import os
+import shutil
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -125,10 +127,16 @@ class BaseDetector(ABC):
     ) -> FrameScores:
         """Return the decoder's frame scores.
 
-        `audio` is a path, or an array [samples], [samples, channels] or [channels, samples].
-        `sample_rate` is the array's, in hertz. `channel` counts from 1; by default all channels
-        are mixed down.
+        `audio` is a path, a binary file object, or an array [samples], [samples, channels] or
+        [channels, samples]. `sample_rate` is the array's, in hertz. `channel` counts from 1; by
+        default all channels are mixed down.
         """
+        if hasattr(audio, "read"):
+            with TemporaryDirectory() as directory:
+                path = Path(directory, "file_object")
+                with path.open("wb") as file:
+                    shutil.copyfileobj(audio, file)
+                return self.scores(path, channel=channel)
         source: Audio
         if isinstance(audio, str | os.PathLike):
             name, source = Path(audio).name, AudioFile.open(Path(audio), channel)

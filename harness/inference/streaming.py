@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from harness.audio import AudioError, Samples, convert_blocks
+from harness.audio.conditioning import find_full_scale
 from harness.data.windows.time_grid import CrossFade, TimeGrid
 from harness.decoding import Decoder, RawScores
 from harness.inference.operating_points import OperatingPoint
@@ -78,7 +79,7 @@ def _normalize_blocks(blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
                 f"The stream changed from {channel_count} to {array.shape[1]} channels."
             )
         channel_count = array.shape[1]
-        full_scale = 1 if array.dtype.kind == "f" else np.iinfo(array.dtype).max + 1
+        full_scale = find_full_scale(array)
         for start in range(0, len(array), MAX_BLOCK_SAMPLES):
             samples = array[start : start + MAX_BLOCK_SAMPLES]
             yield samples.astype(np.float32) / np.float32(full_scale)
