@@ -45,10 +45,11 @@ def select_distinct(parts: Mapping[Path, Labels]) -> dict[Path, Labels]:
 
 def _get_contents(labels: Labels) -> object:
     if labels.events is None:
-        return labels.tags
+        return labels.tags, labels.annotated
     return [
         {clip: sorted(clip_events) for clip, clip_events in events.by_clip().items()}
-        for events in (labels.events, labels.unknown)
+        for events in (labels.events, labels.unknown, labels.rejected)
+        if events is not None
     ]
 
 

@@ -277,7 +277,8 @@ def _convert_tags(
             tags[clips[row]].append(name)
         return Labels.from_tags(label_table.format_name, table.path, tags)
     cells = table.get_names(label_column)
-    tags_by_cell = split_tags(c for c in cells if not is_missing(c) and c != _NO_EVENT_LABEL)
+    tag_cells = (c for c in cells if not is_missing(c) and c.lower() != _NO_EVENT_LABEL)
+    tags_by_cell = split_tags(tag_cells)
     keys, verdicts = list(zip(clips, cells, strict=True)), ["yes"] * len(cells)
     annotated: dict[str, tuple[str, ...]] = {}
     verdict_column = _find_verdict_column(label_table, options)

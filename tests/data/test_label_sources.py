@@ -135,7 +135,7 @@ def test_class_columns_limit_the_annotated_classes(tmp_path):
     }
     write_files(tmp_path, "a b", files)
     recordings, _ = read_sources(tmp_path)
-    assert (recordings["a"].annotated, recordings["b"].annotated) == (("WREN",), None)
+    assert (recordings["a"].annotated, recordings["b"].annotated) == (("WREN",), ("OWL", "WREN"))
 
 
 def test_class_directories_give_several_tags_or_none(tmp_path):

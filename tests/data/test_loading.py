@@ -191,3 +191,20 @@ def test_misspelt_key_gets_a_suggestion(dataset_copy):
     edit_config(dataset_copy, strong={"audio": "strong", "lables": "strong.tsv"})
     with pytest.raises(HarnessError, match=r"lables: no such key\. Did you mean 'labels'"):
         load_dataset(dataset_copy)
+
+
+@pytest.mark.parametrize("keys", [{}, {"annotated_classes": ["low", "high"]}])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("filename,low\nweak_00000,1\n", ("low",)),
+        ("filename,label,verdict\nweak_00000,low,yes\n", ("low",)),
+        ("filename,low,high\nweak_00000,1,0\n", None),
+    ],
+)
+def test_class_of_another_source_is_unknown_without_a_column(dataset_copy, rows, expected, keys):
+    (dataset_copy / "tags.csv").write_text(rows)
+    sources = {name: {"audio": name, "labels": f"{name}.tsv"} for name in ("strong", "select")}
+    sources["weak"] = {"audio": "weak", "labels": "tags.csv", **keys}
+    dataset, _ = load_dataset(write_yaml(dataset_copy / "tags.yaml", sources))
+    assert [r.annotated for r in dataset.training["weak"]] == [expected]

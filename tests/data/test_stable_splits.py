@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from harness import HarnessError
 from harness.data.sources.loading import check_dataset, load_dataset
+from harness.data.splits import lock_file
 from tests.data.test_splits import list_alternating_events, load_annotated, write_annotated
 from tests.tiny import synthesize_noise, write_audio, write_yaml
 
@@ -46,6 +47,7 @@ def test_no_audio_changes_its_split_or_is_in_two(tmp_path_factory, pool_name, rn
     sites = {"site_pattern": r"^\d+"} if pool_name == "sites" else {}
     write_yaml(directory / "dataset.yaml", {"strong": {"audio": ".", "labels": "."}, **sites})
     history, present, loaded_count = {}, set(), 0
+    splits_by_audio = defaultdict(set)
     for changed_count in [len(pool) * 2 // 3, 1, 2, 3, 3]:
         for file in rng.sample(pool, changed_count):
             present ^= {file}
@@ -57,7 +59,6 @@ def test_no_audio_changes_its_split_or_is_in_two(tmp_path_factory, pool_name, rn
             assert "can be held out" in diagnostics.errors[0]
             continue
         loaded_count += 1
-        splits_by_audio = defaultdict(set)
         for key, split in list_seconds(dataset):
             assert history.setdefault(key, split) == split
             splits_by_audio[key[0] if sites else (key[0], key[2])].add(split)
@@ -85,3 +86,36 @@ def test_overlapping_clips_are_held_out_together(tmp_path):
     for file in POOLS["overlapping"]:
         write_excerpt(tmp_path, *file)
     assert [len(split) for split in load_annotated(tmp_path).splits] == [12, 3, 3]
+
+
+def test_clip_that_overlaps_a_removed_one_gets_its_split(tmp_path):
+    def load_splits():
+        return {key[0]: split for key, split in list_seconds(load_annotated(tmp_path))}
+
+    for source in range(10):
+        write_excerpt(tmp_path, source, 0, 10)
+    expected = load_splits()
+    for source in range(10):
+        for path in tmp_path.glob(f"{source}_0.*"):
+            path.unlink()
+        write_excerpt(tmp_path, source, 5, 15)
+    assert load_splits() == expected
+
+
+def test_read_only_data_set_has_stable_splits(tmp_path, tmp_path_factory, monkeypatch):
+    user_directory, atomic_write = tmp_path_factory.mktemp("user"), lock_file.atomic_write
+
+    def write_outside_data_set(path):  # permission bits do not bind root
+        if path.parent == tmp_path:
+            raise PermissionError
+        return atomic_write(path)
+
+    monkeypatch.setattr(lock_file, "atomic_write", write_outside_data_set)
+    monkeypatch.setattr(lock_file, "user_data_path", lambda *_, **__: user_directory)
+    history = {}
+    for source in range(16):
+        write_excerpt(tmp_path, source, 0, 10)
+        for key, split in list_seconds(load_annotated(tmp_path)) if source >= 4 else ():
+            assert history.setdefault(key, split) == split
+    (path,) = user_directory.iterdir()
+    assert f"The held-out splits are recorded in {path}." in load_annotated(tmp_path).notes

@@ -440,3 +440,23 @@ def test_read_labels_rejects_unknown_format_before_class_directories(tmp_path, n
     (tmp_path / name).write_text("first owl at dawn\n")
     with pytest.raises(HarnessError, match=f"{name} needs a header line"):
         read_labels(tmp_path)
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+@pytest.mark.parametrize("text", [SHORT_TEXTGRID, LONG_TEXTGRID], ids=["short", "long"])
+def test_textgrid_reads_any_line_end(tmp_path, text, line_end):
+    path = tmp_path / "a.TextGrid"
+    path.write_text(text, newline=line_end)
+    assert get_only_clip(read_events(path)) == [(1, 9, "wren"), (3, 3, "bat")]
+
+
+def test_tables_that_differ_only_in_rejected_rows_are_not_copies(tmp_path):
+    text = "filename,onset,offset,label,verdict\na,1,2,owl,yes\n"
+    (tmp_path / "first.csv").write_text(text)
+    (tmp_path / "second.csv").write_text(f"{text}a,3,4,owl,no\n")
+    with pytest.raises(HarnessError, match="they differ"):
+        read_labels(tmp_path)
+
+
+def test_nocall_is_no_tag_in_any_letter_case(write_file):
+    assert read_labels(write_file("a.csv", "filename,tags\na,NoCall\n")).tags == {"a": ()}

@@ -20,7 +20,7 @@ from harness.data.splits.evaluation_splits import (
     NON_TEST_SPLITS,
     separate_evaluation_splits,
 )
-from harness.data.splits.lock_file import Draws, read_lock_file, update_lock_file
+from harness.data.splits.lock_file import Lock, read_lock_file, update_lock_file
 from harness.errors import HarnessError, format_suggestion, format_truncated_list
 from harness.storage.files import expand_user
 from harness.storage.yaml_files import read_yaml, validate_config
@@ -72,9 +72,9 @@ def read_dataset(
     _check_classes(splits, config, diagnostics)
     if not diagnostics.errors:
         with diagnostics.collect():
-            draws, name = read_lock_file(lock_path), config.name or base.name
-            dataset = _build_dataset(splits, config, name, draws, diagnostics.notes)
-            diagnostics.notes += update_lock_file(lock_path, draws) if lock_path else []
+            lock, name = read_lock_file(lock_path), config.name or base.name
+            dataset = _build_dataset(splits, config, name, lock, diagnostics.notes)
+            diagnostics.notes += update_lock_file(lock_path, lock) if lock_path else []
             return dataset
     return None
 
@@ -140,7 +140,15 @@ def _read_splits(
     splits = {}
     for name, recordings in recordings_by_split.items():
         if name == "weak":
-            recordings[:] = [_convert_to_tags(recording, classes) for recording in recordings]
+            recordings = [_convert_to_tags(recording, classes) for recording in recordings]
+        # Only here are the classes of the other sources known.
+        all_classes = {*classes, *(label for r in recordings for label in r.labels)}
+        recordings = [
+            replace(r, annotated=None)
+            if r.rejected is None and r.annotated and all_classes.issubset(r.annotated)
+            else r
+            for r in recordings
+        ]
         split = Split(name, tuple(recordings), tuple(missing[name]))
         _check_split(split, diagnostics)
         if recordings:
@@ -258,11 +266,11 @@ def _check_classes(
 
 
 def _build_dataset(
-    splits: dict[str, Split], config: DatasetConfig, name: str, draws: Draws, notes: list[str]
+    splits: dict[str, Split], config: DatasetConfig, name: str, lock: Lock, notes: list[str]
 ) -> Dataset:
     if not any(splits[labelled].classes for labelled in LABELLED_SPLITS if labelled in splits):
         raise HarnessError("The data has no strong or weak labels to train on.")
-    splits = separate_evaluation_splits(splits, config, draws, notes)
+    splits = separate_evaluation_splits(splits, config, lock, notes)
     training = {key: splits[key] for key in TRAINING_SPLITS if key in splits}
     classes = {label for split in training.values() for label in split.classes}
     tests = {key: split for key, split in splits.items() if key not in NON_TEST_SPLITS}

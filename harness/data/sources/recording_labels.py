@@ -44,7 +44,11 @@ def attach_labels(
 
     `classes` maps each label to its class, and omits the labels to drop.
     """
-    annotated = _get_annotated_classes(labels, classes)
+    classes_by_columns = {
+        columns: tuple(sorted({classes[label] for label in columns if label in classes}))
+        for columns in set(labels.annotated.values())
+    }
+    annotated = {clip: classes_by_columns[columns] for clip, columns in labels.annotated.items()}
     if labels.events is None:
         tags = {
             name: tuple(sorted({classes[tag] for tag in clip_tags if tag in classes}))
@@ -106,19 +110,3 @@ def _cut_at_end(events: Events, recordings: Mapping[str, Recording]) -> Events:
     onset, offset = np.minimum(events.onset, ends), np.minimum(events.offset, ends)
     # An annotator's rating is no part of the ground truth.
     return replace(events, onset=onset, offset=offset, confidence=None)
-
-
-def _get_annotated_classes(
-    labels: Labels, classes: Mapping[str, str]
-) -> dict[str, tuple[str, ...]]:
-    """Return the annotated classes of the clips whose table lacks a column for another class."""
-    all_classes = set(classes.values())
-    annotated_by_columns = {
-        columns: {classes[label] for label in columns if label in classes}
-        for columns in set(labels.annotated.values())
-    }
-    return {
-        clip: tuple(sorted(annotated_by_columns[columns]))
-        for clip, columns in labels.annotated.items()
-        if annotated_by_columns[columns] != all_classes
-    }

@@ -256,7 +256,8 @@ class SourceReader:
         self.diagnostics.notes += describe_overruns(event_parts, durations)
         labels = merge_labels(self.root, parts)
         rejected_classes = labels.rejected.classes if labels.rejected else ()
-        classes = map_classes([*labels.classes, *rejected_classes], self.config)
+        label_names = {*labels.classes, *rejected_classes}.union(*set(labels.annotated.values()))
+        classes = map_classes(label_names, self.config)
         labelled, merge_count = attach_labels(recordings, labels, classes)
         if merge_count:
             self.diagnostics.notes.append(
@@ -265,8 +266,13 @@ class SourceReader:
             )
         if self.source.annotated_classes is None:
             return labelled
-        annotated = tuple(self.source.annotated_classes)
-        return [replace(recording, annotated=annotated) for recording in labelled]
+        listed = self.source.annotated_classes
+        return [
+            replace(
+                r, annotated=tuple(c for c in listed if r.annotated is None or c in r.annotated)
+            )
+            for r in labelled
+        ]
 
 
 def _find_last_onsets(parts: Mapping[Path, Labels]) -> dict[str, float]:

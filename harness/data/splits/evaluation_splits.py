@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.data.dataset import TRAINING_SPLITS, Split
 from harness.data.schema import DatasetConfig
 from harness.data.splits import leaks
-from harness.data.splits.lock_file import Draws
+from harness.data.splits.lock_file import Lock
 from harness.data.splits.splitting import LEFT_OUT, TRAINING, get_assignment_key, partition_split
 from harness.errors import HarnessError, format_count, format_truncated_list
 
@@ -15,9 +15,9 @@ NON_TEST_SPLITS = (*TRAINING_SPLITS, "select")
 
 
 def separate_evaluation_splits(
-    splits: Mapping[str, Split], config: DatasetConfig, draws: Draws, notes: list[str]
+    splits: Mapping[str, Split], config: DatasetConfig, lock: Lock, notes: list[str]
 ) -> dict[str, Split]:
-    """Return `splits` with `select` and a test split, and no leaks. Extend `draws` and `notes`."""
+    """Return `splits` with `select` and a test split, and no leaks. Extend `lock` and `notes`."""
     separator = _Separator(dict(splits), notes)
     test_names = [name for name in splits if name not in NON_TEST_SPLITS]
     for name in test_names:
@@ -27,9 +27,9 @@ def separate_evaluation_splits(
     if "select" in separator.splits:
         separator.remove_leaks("select", TRAINING_SPLITS)
     if not test_names:
-        separator.hold_out("test", config.test_share, config.seed, draws)
+        separator.hold_out("test", config.test_share, config.seed, lock)
     if "select" not in separator.splits:
-        separator.hold_out("select", config.select_share, config.seed, draws)
+        separator.hold_out("select", config.select_share, config.seed, lock)
     separator.get_labelled_split()
     return separator.splits
 
@@ -67,13 +67,14 @@ class _Separator:
             "Every labelled training clip holds audio of a held-out split, or is from its sites."
         )
 
-    def hold_out(self, name: str, share: float, seed: int, draws: Draws) -> None:
+    def hold_out(self, name: str, share: float, seed: int, lock: Lock) -> None:
         """Move `share` of the best-labelled training split to a new split called `name`."""
         source = self.get_labelled_split()
         draw_key = f"{name}, share {share}, seed {seed}"
-        advice = " Deleting the data set's .lock file draws anew." if draw_key in draws else ""
-        assignments = draws.setdefault(draw_key, {})
-        training, held_out = partition_split(source, share, [seed, name], assignments)
+        advice = " Deleting the data set's .lock file draws anew." if draw_key in lock.draws else ""
+        assignments = lock.draws.setdefault(draw_key, {})
+        removed = [r for r in lock.add_files(source) if r.content_hash in assignments]
+        training, held_out = partition_split(source, share, [seed, name], assignments, removed)
         unit = "site" if source.sites else "recording"
         if not held_out or not training:
             raise HarnessError(

@@ -43,14 +43,22 @@ def get_assignment_key(recording: Recording) -> str:
 
 
 def partition_split(
-    split: Split, share: float, seed: object, assignments: Assignments
+    split: Split,
+    share: float,
+    seed: object,
+    assignments: Assignments,
+    removed: Sequence[Recording] = (),
 ) -> tuple[list[Recording], list[Recording]]:
     """Return the training and the held-out recordings, which last about `share` of `split`.
 
-    The audio in `assignments` stays where it is, and the rest is added to them.
+    The audio in `assignments` stays where it is, and the rest is added to them. That includes the
+    audio of the `removed` files, which have an assignment and landmarks but are not in `split`.
     """
-    clusters = leaks.list_clusters([recording for recording in split if recording.site is None])
-    for cluster in clusters:
+    files = [recording for recording in split if recording.site is None]
+    clusters = leaks.list_clusters(files)
+    all_clusters = leaks.list_clusters([*files, *removed]) if removed else clusters
+    new_keys = {recording.content_hash for recording in files} - assignments.keys()
+    for cluster in all_clusters:
         known = {assignments[key] for key in cluster if key in assignments} - {LEFT_OUT}
         for key in cluster if known else ():
             assignments.setdefault(key, HELD_OUT if known == {HELD_OUT} else TRAINING)
@@ -61,6 +69,10 @@ def partition_split(
     clustered = [recording for recording in training if recording.cluster and not recording.site]
     for index, _ in leaks.find_shared_audio(clustered, held_out) if clustered else ():
         assignments[clustered[index].content_hash] = LEFT_OUT
+    new = [recording for recording in training if recording.content_hash in new_keys]
+    once_held_out = [r for r in removed if assignments[r.content_hash] not in (TRAINING, LEFT_OUT)]
+    for index, _ in leaks.find_shared_passages(new, once_held_out):
+        assignments[new[index].content_hash] = LEFT_OUT
     return _apply_assignments(recordings, assignments)
 
 

@@ -59,10 +59,9 @@ def _read_tiers(path: Path) -> list[dict[str, Any]]:
 
     try:
         limits.check_limit(path, path.stat().st_size, limits.MAX_BYTES, "bytes")
-        content = path.read_bytes()
-        is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        is_utf_16 = path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         # praatio drops a last entry that no line break follows.
-        text = content.decode("utf-16" if is_utf_16 else "utf-8") + "\n"
+        text = path.read_text("utf-16" if is_utf_16 else "utf-8") + "\n"
         # Nor does it parse the exponent that Praat gives small times.
         text = _EXPONENT_TIME.sub(lambda match: f"{match[1]}{float(match[2]):.15f}", text)
         tiers: list[dict[str, Any]] = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
