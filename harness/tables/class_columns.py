@@ -1,6 +1,5 @@
 """Tables with a column for each class: 0/1 tags, and DCASE few-shot's POS, NEG and UNK."""
 
-from enum import Enum
 from functools import lru_cache
 
 from harness.tables.parsing.columns import Columns
@@ -8,24 +7,15 @@ from harness.tables.parsing.delimited import Table, is_missing
 from harness.tables.parsing.escaping import unescape_cell
 from harness.tables.parsing.numbers import is_number
 
-
-class Flag(Enum):
-    """The parsed value of a cell in a class column."""
-
-    PRESENT = "present"
-    ABSENT = "absent"
-    UNKNOWN = "unknown"
-
-
-_FLAGS: dict[str | float, Flag] = {
-    **dict.fromkeys((1, "true", "yes", "pos"), Flag.PRESENT),
-    **dict.fromkeys((0, "false", "no", "neg", ""), Flag.ABSENT),
-    "unk": Flag.UNKNOWN,
+_FLAGS: dict[str | float, str] = {
+    **dict.fromkeys((1, "true", "yes", "pos"), "yes"),
+    **dict.fromkeys((0, "false", "no", "neg", ""), "no"),
+    "unk": "unsure",
 }
 
 
 @lru_cache(maxsize=1024)
-def _parse_flag(cell: str) -> Flag | None:
+def _parse_flag(cell: str) -> str | None:
     return _FLAGS.get(float(cell.replace(",", ".")) if is_number(cell) else cell.lower())
 
 
@@ -48,19 +38,19 @@ def find_class_columns(table: Table, columns: Columns) -> list[int]:
 
 def parse_flags(
     table: Table, class_columns: list[int], allow_unknown: bool
-) -> dict[Flag, list[tuple[int, str]]]:
-    """Return the row index and class of each present or unknown cell. An empty cell is absent."""
+) -> dict[str, list[tuple[int, str]]]:
+    """Return the row index and class of each cell, under `yes` or `unsure`. Others mean no."""
     classes = [unescape_cell(table.names[index]) for index in class_columns]
-    cells_by_flag: dict[Flag, list[tuple[int, str]]] = {Flag.PRESENT: [], Flag.UNKNOWN: []}
+    cells_by_flag: dict[str, list[tuple[int, str]]] = {"yes": [], "unsure": []}
     for row, cells in enumerate(table.rows):
         for index, name in zip(class_columns, classes, strict=True):
             flag = _parse_flag(cells[index])
-            if flag is None or (flag is Flag.UNKNOWN and not allow_unknown):
+            if flag is None or (flag == "unsure" and not allow_unknown):
                 expected = "0, 1, POS, NEG or UNK" if allow_unknown else "0 or 1"
                 raise table.make_error(
                     row,
                     f"the column {name} has the value {cells[index][:40]}; expected {expected}.",
                 )
-            if flag is not Flag.ABSENT:
+            if flag != "no":
                 cells_by_flag[flag].append((row, name))
     return cells_by_flag

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isnan
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -162,10 +163,8 @@ class Events:
     ) -> Self:
         """Build from each event's clip name, class name and times."""
         classes = sorted(set(label)) if classes is None else classes
-        clip_index, label_index = (
-            get_name_indices(clip, clips, "clip"),
-            get_name_indices(label, classes, "class"),
-        )
+        clip_index = get_name_indices(clip, clips, "clip")
+        label_index = get_name_indices(label, classes, "class")
         return cls(tuple(clips), tuple(classes), clip_index, label_index, onset, offset, **details)
 
     @classmethod
@@ -223,12 +222,9 @@ class Events:
         labels = [self.classes[index] for index in self.label.tolist()]
         optional_columns = []
         for name in ("confidence", *EXTENT_COLUMNS):
-            column = self._get_column(name)
-            values = (
-                np.nan_to_num(column).astype(int if name == "channel" else float).astype(object)
-            )
-            values[np.isnan(column)] = None
-            optional_columns.append(values.tolist())
+            convert = int if name == "channel" else float
+            values = self._get_column(name).tolist()
+            optional_columns.append([None if isnan(value) else convert(value) for value in values])
         return map(Event, self.onset.tolist(), self.offset.tolist(), labels, *optional_columns)
 
     def group_by_clip(self) -> dict[str, list[Event]]:

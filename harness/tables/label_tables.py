@@ -72,15 +72,15 @@ class LabelTable:
 
 def find_label_table(path: Path, text: str, options: LabelOptions) -> LabelTable:
     """Return the table in `text`, with or without a header, or raise `UnknownFormatError`."""
-    if not text.strip() and path.suffix.lower() in TRACK_SUFFIXES:
-        return _wrap_headerless(Table(path, ("onset", "offset", "label"), [], []))
     try:
         header = _find_label_header(path, text, options)
     except UnknownFormatError:
-        headerless = parse_headerless(path, text)
-        if headerless is None:
+        table = parse_headerless(path, text)
+        if not text.strip() and path.suffix.lower() in TRACK_SUFFIXES:
+            table = Table(path, ("onset", "offset", "label"), [], [])
+        if table is None:
             raise
-        return _wrap_headerless(headerless)
+        return LabelTable(table, Columns(table.names, {}, path), has_header=False)
     if "label" not in options.columns and holds_frame_scores(header):
         raise FrameScoresError(f"{path} holds frame scores, not events or tags.")
     columns = Columns(header.names, options.columns, path, [*options.ignore_columns, *options.rows])
@@ -95,10 +95,6 @@ def has_event_rows(path: Path) -> bool:
     text = read_text_prefix(path)
     headers = (Columns(header.names, {}) for header in iterate_headers(text))
     return starts_with_times(text) or any(h.has("onset") and h.has("offset") for h in headers)
-
-
-def _wrap_headerless(table: Table) -> LabelTable:
-    return LabelTable(table, Columns(table.names, {}, table.path), has_header=False)
 
 
 def _find_label_header(path: Path, text: str, options: LabelOptions) -> Header:

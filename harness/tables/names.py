@@ -17,6 +17,7 @@ _AUDIO_SUFFIX = re.compile(
     r"|caf|mka|wma|wv|3gp|avi|m4v|mkv|mov|mp4|mpeg|mpg|mts|webm|wmv)\Z",
     re.IGNORECASE,
 )
+_UPLOAD_RANK = 7
 _SEPARATORS = re.compile(r"[\s_-]")
 _LIST_LITERAL = re.compile(r"\[(['\"].*['\"])?\]")
 _LIST_ITEM = re.compile(r"""(['"])(.*?)\1(?=,|$)""")
@@ -117,17 +118,11 @@ class ClipIndex:
     def _indices_by_key(self) -> dict[tuple[int, str], list[int]]:
         indices: dict[tuple[int, str], list[int]] = defaultdict(list)
         for index, clip in enumerate(self.clips):
+            indices[_UPLOAD_RANK, _get_upload_key(clip)].append(index)
             for rank, key in enumerate((normalize_path(clip), get_clip_key(clip)), 1):
                 indices[rank, key].append(index)
                 for trailing_path in _list_trailing_paths(key):
                     indices[rank + 2, trailing_path].append(index)
-        return dict(indices)
-
-    @cached_property
-    def _indices_by_upload_key(self) -> dict[str, list[int]]:
-        indices = defaultdict(list)
-        for index, clip in enumerate(self.clips):
-            indices[_get_upload_key(clip)].append(index)
         return dict(indices)
 
     def match(self, name: str) -> ClipMatch:
@@ -143,10 +138,11 @@ class ClipIndex:
                 if (rank, key) in self._indices_by_key:
                     prefix = keys[rank - 1][: -len(key) - 1]
                     return ClipMatch(self._indices_by_key[rank, key], rank + 4, prefix)
-        indices = self._indices_by_upload_key.get(_get_upload_key(name), [])
+        upload_key = _get_upload_key(name)
+        indices = self._indices_by_key.get((_UPLOAD_RANK, upload_key), [])
         # One of the two names must be the upload's, which has no directory.
-        keys_by_index = {index: (keys[1], get_clip_key(self.clips[index])) for index in indices}
-        return ClipMatch([i for i in indices if _get_upload_key(name) in keys_by_index[i]], 7)
+        indices = [i for i in indices if upload_key in (keys[1], get_clip_key(self.clips[i]))]
+        return ClipMatch(indices, _UPLOAD_RANK)
 
 
 def find_clips(names: Sequence[str], known: Sequence[str]) -> NDArray[np.intp]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.errors import HarnessError
-from harness.tables.class_columns import Flag, parse_flags
+from harness.tables.class_columns import parse_flags
 from harness.tables.events import EXTENT_COLUMNS, Events
 from harness.tables.label_tables import LabelTable
 from harness.tables.label_types import OWN_CLIP, Attribute, LabelOptions, Labels, describe_unknown
@@ -157,32 +157,31 @@ def _convert_events(
         line=table.lines,
         **_parse_extents(table, columns),
     )
-    if not label_table.class_columns:
-        is_other_channel = _find_other_channel_rows(label_table, rows, options.channel)
-        verdicts = np.full(len(rows), "yes")
-        verdict_column = _find_verdict_column(label_table, options)
-        if verdict_column is not None:
-            keys = list(zip(events.clip, onset, offset, names, strict=True))
-            verdicts = np.array(parse_verdicts(table, verdict_column, keys), str)
-        verdicts = np.where(is_other_channel, "unsure", verdicts)
-        labels = Labels.from_events(
-            label_table.format_name, events.take(verdicts == "yes"), options
-        )
-        if verdict_column is not None:
-            labels = replace(labels, rejected=events.take(verdicts == "no"))
-        unsure = events.take(verdicts == "unsure")
-        if not unsure:
-            return labels
-        reason = f"not in channel {options.channel}" if is_other_channel.any() else "no verdict"
-        # `from_events` widens a selection that is labelled unknown to all classes.
-        unnamed = Labels.from_events(label_table.format_name, unsure, options).unknown
-        unknown = Events.concatenate([labels.unknown, unsure, unnamed], events.source)
-        notes = (*labels.notes, describe_unknown(unsure, reason))
-        return replace(labels, unknown=unknown, notes=notes)
-    cells_by_flag = parse_flags(table, label_table.class_columns, allow_unknown=True)
-    present, unknown = (_relabel(events, cells_by_flag[f]) for f in (Flag.PRESENT, Flag.UNKNOWN))
-    notes = (describe_unknown(unknown, f"UNK for {', '.join(unknown.classes)}"),) if unknown else ()
-    return Labels(label_table.format_name, present, unknown=unknown, notes=notes)
+    if label_table.class_columns:
+        cells_by_flag = parse_flags(table, label_table.class_columns, allow_unknown=True)
+        present, unknown = (_relabel(events, cells_by_flag[flag]) for flag in ("yes", "unsure"))
+        reason = f"UNK for {', '.join(unknown.classes)}"
+        notes = (describe_unknown(unknown, reason),) if unknown else ()
+        return Labels(label_table.format_name, present, unknown=unknown, notes=notes)
+    is_other_channel = _find_other_channel_rows(label_table, rows, options.channel)
+    verdicts = np.full(len(rows), "yes")
+    verdict_column = _find_verdict_column(label_table, options)
+    if verdict_column is not None:
+        keys = list(zip(events.clip, onset, offset, names, strict=True))
+        verdicts = np.array(parse_verdicts(table, verdict_column, keys), str)
+    verdicts = np.where(is_other_channel, "unsure", verdicts)
+    labels = Labels.from_events(label_table.format_name, events.take(verdicts == "yes"), options)
+    if verdict_column is not None:
+        labels = replace(labels, rejected=events.take(verdicts == "no"))
+    unsure = events.take(verdicts == "unsure")
+    if not unsure:
+        return labels
+    reason = f"not in channel {options.channel}" if is_other_channel.any() else "no verdict"
+    # `from_events` widens a selection that is labelled unknown to all classes.
+    unnamed = Labels.from_events(label_table.format_name, unsure, options).unknown
+    unknown = Events.concatenate([labels.unknown, unsure, unnamed], events.source)
+    notes = (*labels.notes, describe_unknown(unsure, reason))
+    return replace(labels, unknown=unknown, notes=notes)
 
 
 def _find_other_channel_rows(
@@ -238,11 +237,9 @@ def _select_event_rows(
 def _parse_confidence(table: Table, columns: Columns) -> NDArray[np.float64] | None:
     """Return each row's confidence, or None unless every row has a finite number."""
     for index in columns.find_all("confidence")[:1]:
-        try:
+        with suppress(HarnessError):  # a rating in words
             (confidence,) = table.parse_numbers([index])
-        except HarnessError:
-            return None  # a rating in words
-        return confidence if np.isfinite(confidence).all() else None
+            return confidence if np.isfinite(confidence).all() else None
     return None
 
 
@@ -273,7 +270,7 @@ def _convert_tags(
     table = label_table.table
     tags: dict[str, list[str]] = {clip: [] for clip in clips}
     if label_column is None:
-        for row, name in parse_flags(table, label_table.class_columns, False)[Flag.PRESENT]:
+        for row, name in parse_flags(table, label_table.class_columns, False)["yes"]:
             tags[clips[row]].append(name)
         return Labels.from_tags(label_table.format_name, table.path, tags)
     cells = table.get_names(label_column)

@@ -211,10 +211,7 @@ def _check_split(split: Split, diagnostics: Diagnostics) -> None:
         with diagnostics.collect():
             _check_skipped_periods(recording)
     audio_notes = list(dict.fromkeys(note for r in split for note in r.audio.notes))
-    diagnostics.notes += audio_notes[:MAX_AUDIO_NOTES]
-    if len(audio_notes) > MAX_AUDIO_NOTES:
-        omitted_count = len(audio_notes) - MAX_AUDIO_NOTES
-        diagnostics.notes.append(f"{split.name}: {omitted_count} more such notes on audio files.")
+    diagnostics.add_notes(audio_notes, f"{split.name}, audio files", MAX_AUDIO_NOTES)
 
 
 def _check_skipped_periods(recording: Recording) -> None:

@@ -16,13 +16,6 @@ _ROUNDING_SECONDS = 0.01
 """An event that ends less than this after its recording is shortened without a note."""
 
 
-def check_times(events: Events, durations: Mapping[str, float]) -> None:
-    """Reject an event that starts after its recording ends, or that ends long after it."""
-    seconds = np.array([durations[clip] for clip in events.clips])
-    events.check_within(seconds)
-    events.check_onsets(seconds)
-
-
 def describe_overruns(parts: Sequence[Events], durations: Mapping[str, float]) -> list[str]:
     """Return a note on the events that `attach_labels` shortens, or no note if there are none."""
     locations = []

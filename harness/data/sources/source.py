@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from harness.audio import AudioError
 from harness.audio.info_cache import inspect_audio_files
 from harness.data.dataset import Recording
@@ -21,7 +23,6 @@ from harness.data.sources.dataset_keys import (
 )
 from harness.data.sources.recording_labels import (
     attach_labels,
-    check_times,
     crop_to_reviewed,
     describe_overruns,
 )
@@ -36,8 +37,6 @@ from harness.tables.split_names import find_named_split
 
 CachePathFactory = Callable[[str], Path]
 """Returns the path of the cache file with a given name."""
-
-_MAX_NOTES_PER_SOURCE = 10
 
 
 @dataclass
@@ -54,6 +53,12 @@ class Diagnostics:
     unlisted_paths: set[Path] = field(default_factory=set)
     """Audio files that their source has no labels for."""
     used_paths: set[Path] = field(default_factory=set)
+
+    def add_notes(self, notes: list[str], subject: object, max_count: int) -> None:
+        """Append the first `max_count` of `notes` on `subject`, and a count of the rest."""
+        self.notes += notes[:max_count]
+        if len(notes) > max_count:
+            self.notes.append(f"{subject}: {len(notes) - max_count} more such notes.")
 
     @contextmanager
     def collect(self) -> Iterator[None]:
@@ -177,12 +182,6 @@ class SourceReader:
                 f"source its own, as in `split: [{cells[0]}]`, or set `ignore_columns: [{column}]`."
             )
 
-    def _skip_clip(self, name: str, reason: str, is_unreadable: bool) -> None:
-        self.missing.append(name)
-        self.diagnostics.skipped_clips.append(reason)
-        if is_unreadable:
-            self.diagnostics.unreadable_clips.append(reason)
-
     def _read_labels(self) -> SourceLabels:
         """Read the source's labels, and record their notes and missing audio in `diagnostics`."""
         result = read_source_labels(
@@ -194,16 +193,11 @@ class SourceReader:
         self.diagnostics.key_usage.unread_source_count -= 1
         for clip in result.missing:
             if not self._is_excluded(clip) and self._is_selected(clip):
+                self.missing.append(clip)
                 reason = f"{clip} has labels, but no audio in {self.root}."
-                self._skip_clip(clip, reason, is_unreadable=False)
-        notes = [
-            *result.notes,
-            *(note for labels in result.parts.values() for note in labels.notes),
-        ]
-        self.diagnostics.notes += notes[:_MAX_NOTES_PER_SOURCE]
-        if len(notes) > _MAX_NOTES_PER_SOURCE:
-            omitted_count = len(notes) - _MAX_NOTES_PER_SOURCE
-            self.diagnostics.notes.append(f"{self.source.labels}: {omitted_count} more such notes.")
+                self.diagnostics.skipped_clips.append(reason)
+        label_notes = [note for labels in result.parts.values() for note in labels.notes]
+        self.diagnostics.add_notes(result.notes + label_notes, self.source.labels, max_count=10)
         return result
 
     def _inspect_audio(
@@ -211,12 +205,11 @@ class SourceReader:
     ) -> dict[str, Recording]:
         """Return the usable recordings among `names`, without their labels."""
         infos = inspect_audio_files([self.audio.paths[name] for name in names], self.cache_path)
-        last_onsets = _find_last_onsets(parts)
         recordings = {}
         for name, (path, info) in zip(names, infos.items(), strict=True):
             if isinstance(info, AudioError):
                 self._skip_unreadable(name, str(info), labelled)
-            elif info.is_truncated and last_onsets.get(name, 0) >= info.duration:
+            elif info.is_truncated and _has_events_after(parts, name, info.duration):
                 reason = f"{path} is truncated: its labels go past its {info.duration:.1f} s."
                 self._skip_unreadable(name, reason, labelled)
             else:
@@ -227,7 +220,9 @@ class SourceReader:
 
     def _skip_unreadable(self, name: str, reason: str, labelled: set[str]) -> None:
         if name in labelled or self.source.labels is None:
-            self._skip_clip(name, reason, is_unreadable=True)
+            self.missing.append(name)
+            self.diagnostics.skipped_clips.append(reason)
+            self.diagnostics.unreadable_clips.append(reason)
         else:
             self.diagnostics.notes.append(f"Unlabelled audio is left out: {reason}")
 
@@ -252,7 +247,9 @@ class SourceReader:
         other_parts = [e for part in parts.values() for e in (part.unknown, part.rejected) if e]
         for events in [*event_parts, *other_parts]:
             with self.diagnostics.collect():
-                check_times(events, durations)
+                seconds = np.array([durations[clip] for clip in events.clips])
+                events.check_within(seconds)
+                events.check_onsets(seconds)
         self.diagnostics.notes += describe_overruns(event_parts, durations)
         labels = merge_labels(self.root, parts)
         rejected_classes = labels.rejected.classes if labels.rejected else ()
@@ -275,11 +272,7 @@ class SourceReader:
         ]
 
 
-def _find_last_onsets(parts: Mapping[Path, Labels]) -> dict[str, float]:
-    """Return the latest onset, in seconds, of each clip that has events."""
-    last_onsets: dict[str, float] = {}
-    for events in (labels.events for labels in parts.values() if labels.events):
-        for index, onset in zip(events.clip.tolist(), events.onset.tolist(), strict=True):
-            clip = events.clips[index]
-            last_onsets[clip] = max(onset, last_onsets.get(clip, 0))
-    return last_onsets
+def _has_events_after(parts: Mapping[Path, Labels], clip: str, seconds: float) -> bool:
+    """Return whether an event of `clip` starts at or after `seconds`."""
+    tables = (labels.events for labels in parts.values() if labels.events and clip in labels.clips)
+    return any((events.rename_clips({clip: clip}).onset >= seconds).any() for events in tables)

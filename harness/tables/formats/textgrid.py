@@ -29,28 +29,26 @@ class TextGridFormat(LabelFormat):
     priority = -1
 
     def read(self, path: Path, options: LabelOptions) -> Labels:
-        return _read_textgrid(path, options)
-
-
-def _read_textgrid(path: Path, options: LabelOptions) -> Labels:
-    """Return the intervals and points that have text, from every tier or the configured one."""
-    tiers = _read_tiers(path)
-    tier_name = options.columns.get("label")
-    if tier_name is None:
-        selected = [tier for tier in tiers if not is_comment_column(tier["name"])]
-    else:
-        selected = [t for t in tiers if get_spelling_key(t["name"]) == get_spelling_key(tier_name)]
-        if not selected:
-            suggestion = format_suggestion(tier_name, [tier["name"] for tier in tiers])
-            raise HarnessError(f"{path} has no tier '{tier_name}'. {suggestion}")
-    events = []
-    for tier in selected:
-        for *times, label in tier["entries"]:
-            # Intervals without text fill the gaps of a tier, but every point was placed by hand.
-            if label or len(times) == 1:
-                events.append(Event(times[0], times[-1], label))
-    labelled = Events.from_clips({OWN_CLIP: events}, source=str(path))
-    return Labels.from_events("TextGrid", labelled, options)
+        """Return the intervals and points that have text, from every tier or the configured one."""
+        tiers = _read_tiers(path)
+        tier_name = options.columns.get("label")
+        if tier_name is None:
+            selected = [tier for tier in tiers if not is_comment_column(tier["name"])]
+        else:
+            selected = [
+                t for t in tiers if get_spelling_key(t["name"]) == get_spelling_key(tier_name)
+            ]
+            if not selected:
+                suggestion = format_suggestion(tier_name, [tier["name"] for tier in tiers])
+                raise HarnessError(f"{path} has no tier '{tier_name}'. {suggestion}")
+        events = []
+        for tier in selected:
+            for *times, label in tier["entries"]:
+                # Intervals without text fill the gaps of a tier, but every point is a label.
+                if label or len(times) == 1:
+                    events.append(Event(times[0], times[-1], label))
+        labelled = Events.from_clips({OWN_CLIP: events}, source=str(path))
+        return Labels.from_events("TextGrid", labelled, options)
 
 
 def _read_tiers(path: Path) -> list[dict[str, Any]]:
