@@ -180,8 +180,8 @@ def _convert_events(
     # `from_events` widens a selection that is labelled unknown to all classes.
     unnamed = Labels.from_events(label_table.format_name, unsure, options).unknown
     unknown = Events.concatenate([labels.unknown, unsure, unnamed], events.source)
-    notes = (*labels.notes, describe_unknown(unsure, reason))
-    return replace(labels, unknown=unknown, notes=notes)
+    note = describe_unknown(unsure, reason)
+    return replace(labels, unknown=unknown, notes=(*labels.notes, note))
 
 
 def _find_other_channel_rows(
