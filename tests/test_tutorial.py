@@ -5,6 +5,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
+
 from tests import tiny
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
@@ -35,3 +37,8 @@ def test_tutorial_commands_succeed(real_data, run_cli, tmp_path, monkeypatch):
     assert Path("scapes/test/test_00001.wav").exists()
     assert list(Path("plots").glob("*.png"))
     assert Path("deployed.tsv").read_text() == Path("precise.tsv").read_text()
+    # Those tables are empty, since so few recordings cannot show any precision.
+    assert run_cli("predict", "detector.onnx", "new_recordings", "--out", "all.tsv")[0] is None
+    saved, exported = (pd.read_csv(name, sep="\t") for name in ("events.tsv", "all.tsv"))
+    assert saved["event_label"].notna().any()
+    pd.testing.assert_frame_equal(saved, exported, atol=0.005, rtol=0)
