@@ -49,7 +49,7 @@ def create_comparison_figure(
                 axes.hlines(position, *row.intervals[key], color=_MEASURED_STYLE["color"])
             for values, style in (row.values, _MEASURED_STYLE), (row.published, _PUBLISHED_STYLE):
                 if key in values:
-                    axes.plot(values[key], position, **style)  # type: ignore[arg-type]
+                    axes.plot(values[key], position, **style)
         axes.set_xlabel(get_metric_title(key))
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)

@@ -167,9 +167,8 @@ def format_terminal(results: Results) -> str:
 def format_markdown(results: Results) -> str:
     parts = []
     for table in build_tables(results):
-        rows = [
-            [_escape_markdown(str(cell)) for cell in row] for row in (table.header, *table.rows)
-        ]
+        texts = [table.header, *(list(map(str, row)) for row in table.rows)]
+        rows = [list(map(_escape_markdown, row)) for row in texts]
         widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
         lines = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
