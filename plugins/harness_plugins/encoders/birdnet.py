@@ -79,7 +79,7 @@ class BirdNET(PretrainedNetwork):
             self.stages.append(nn.Sequential(*blocks))
             inputs = widths[-1]
         self.embedding = nn.Conv2d(inputs, EMBEDDING_SIZE, 3)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
     def read_weights(self) -> list[Tensor]:
         _print_licence()

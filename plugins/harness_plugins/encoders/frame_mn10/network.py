@@ -84,7 +84,7 @@ class FrameMN10(PretrainedNetwork):
             self.sizes.append(channels * band_count)
         self.blocks.append(nn.Sequential(nn.Conv2d(channels, EMBEDDING_SIZE, 1), nn.Hardswish()))
         self.sizes.append(EMBEDDING_SIZE)
-        self.blocks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.blocks.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self.head = nn.Linear(EMBEDDING_SIZE, class_count)
 
     def read_weights(self) -> Iterator[Tensor]:

@@ -69,7 +69,7 @@ class YAMNet(PretrainedNetwork):
     def __init__(self) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(_build_block(index) for index in range(len(WIDTHS)))
-        self.blocks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.blocks.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self.classifier = nn.Linear(WIDTHS[LAST_BLOCK], CLASS_COUNT)
 
     def read_weights(self) -> list[Tensor]:
