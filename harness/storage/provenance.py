@@ -67,11 +67,21 @@ class OutputGuard:
         """Like `atomic_write`, with `check_replaceable` and an entry in the manifest."""
         with atomic_write(path) as temporary:
             yield temporary
-            self.check_replaceable(path, command_key)
-            content_hash = hash_file(temporary)
-            self.record(path, content_hash, command_key)
+            content_hash = self._record_replacement(temporary, path, command_key)
         # An edit that restores an earlier version, as by deleting the new rows, is still an edit.
         self._replace_versions(path, [(content_hash, command_key)])
+
+    def publish(self, source: Path, path: Path, command_key: CommandKey) -> None:
+        """Like `write`, for a finished file `source`, which stays if it cannot be renamed."""
+        content_hash = self._record_replacement(source, path, command_key)
+        source.replace(path)
+        self._replace_versions(path, [(content_hash, command_key)])
+
+    def _record_replacement(self, source: Path, path: Path, command_key: CommandKey) -> str:
+        self.check_replaceable(path, command_key)
+        content_hash = hash_file(source)
+        self.record(path, content_hash, command_key)
+        return content_hash
 
     def move(self, source: Path, target: Path) -> None:
         """Rename an output, edited or not, together with its recorded versions, if it can be."""

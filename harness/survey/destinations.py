@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from harness.errors import HarnessError
+from harness.storage.files import atomic_write
 from harness.storage.provenance import OutputGuard
 from harness.survey.edited_tables import merge_into_table, warn_of_conflicts
 from harness.survey.journal import JOURNAL_SUFFIX, Entry, Journal, get_table_journal_directory
@@ -90,23 +91,26 @@ class FileDestination(Destination):
         is_current = has_same_layout and all(entry.is_written for entry in entries)
         if not entries or (is_current and self.path.exists() and not self.guard.overwrite):
             return
+        staged = journal.get_staged_path(self.path)
         if not self.guard.is_edited(self.path, journal.identifier):
-            self._write_all(self.path, journal, entries)
+            with atomic_write(staged) as temporary:
+                self.writer.write_file(temporary, entries, is_combined=True)
             for entry in entries:
                 entry.mark_written()
             journal.layout = self.writer.layout
-        elif not (has_same_layout and merge_into_table(self.path, entries, self.writer)):
+            with journal.commit():
+                self.guard.publish(staged, self.path, journal.identifier)
+        elif has_same_layout and merge_into_table(self.path, staged, entries, self.writer):
+            with journal.commit():
+                staged.replace(self.path)
+        else:
             new_path = self.path.with_stem(f"{self.path.stem}.new")
-            self._write_all(new_path, journal, entries)
+            with self.guard.write(new_path, journal.identifier) as temporary:
+                self.writer.write_file(temporary, entries, is_combined=True)
             logger.warning(
                 f"{self.path} has been edited, and is unchanged. All results, without those "
                 f"edits, are in {new_path}."
             )
-        journal.save()
-
-    def _write_all(self, path: Path, journal: Journal, entries: list[Entry]) -> None:
-        with self.guard.write(path, journal.identifier) as temporary:
-            self.writer.write_file(temporary, entries, is_combined=True)
 
 
 @dataclass

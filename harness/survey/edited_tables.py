@@ -18,8 +18,10 @@ from harness.tables.parsing.escaping import escape_filename, unescape_cell, writ
 logger = logging.getLogger(__name__)
 
 
-def merge_into_table(path: Path, entries: Sequence[Entry], writer: EventWriter) -> bool:
-    """Update the table at `path` and mark `entries`, or return False if its layout is unknown."""
+def merge_into_table(
+    path: Path, target: Path, entries: Sequence[Entry], writer: EventWriter
+) -> bool:
+    """Write `path`, updated, to `target` and mark `entries`. False if its layout is unknown."""
     delimiter = DELIMITERS.get(path.suffix.lower())
     if writer.format_name not in TABLE_FORMATS or delimiter is None:
         return False
@@ -38,13 +40,11 @@ def merge_into_table(path: Path, entries: Sequence[Entry], writer: EventWriter) 
         rows_by_name[unescape_cell("".join(row[filename_index:][:1]))].append(row)
 
     new_names = {e.written_name: e.name for e in entries if e.written_name not in (None, e.name)}
-    # An interrupted command may have renamed the rows without recording it.
-    if not (set(new_names.values()) - new_names.keys()) & rows_by_name.keys():
-        renamed = {new: rows_by_name.pop(str(old), []) for old, new in new_names.items()}
-        for name, renamed_rows in renamed.items():
-            for row in renamed_rows:
-                row[filename_index] = escape_filename(name)
-        rows_by_name.update(renamed)
+    renamed = {new: rows_by_name.pop(str(old), []) for old, new in new_names.items()}
+    for name, renamed_rows in renamed.items():
+        for row in renamed_rows:
+            row[filename_index] = escape_filename(name)
+    rows_by_name.update(renamed)
 
     columns = writer.get_columns(entries)
 
@@ -69,7 +69,7 @@ def merge_into_table(path: Path, entries: Sequence[Entry], writer: EventWriter) 
         entry.mark_written()
     kept_rows = [header, *(row for row in rows if id(row) not in outdated_row_ids)]
     with (
-        atomic_write(path) as temporary,
+        atomic_write(target) as temporary,
         temporary.open("w", encoding="utf-8", newline="") as stream,
     ):
         write_delimited(stream, kept_rows, delimiter)

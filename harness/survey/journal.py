@@ -7,7 +7,7 @@ own, which needs no lock on a shared file system, and `Journal.collect` merges t
 import json
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from harness.tables import Event
 
 FORMAT = 1
 STATE_FILENAME = "state.json"
+NEXT_STATE_FILENAME = "next_state.json"
+STAGED_STEM = "staged"
 JOURNAL_SUFFIX = ".journal"
 
 EventRow = list[Any]
@@ -75,7 +77,13 @@ class Journal:
 
     @staticmethod
     def load(directory: Path) -> "Journal":
-        """Return the journal in `directory`, or an empty one."""
+        """Return the journal in `directory`, or an empty one. Complete or undo any `commit`."""
+        staged_paths = list(directory.glob(f"{STAGED_STEM}*"))
+        next_state = directory / NEXT_STATE_FILENAME
+        if next_state.exists() and not staged_paths:
+            next_state.replace(directory / STATE_FILENAME)
+        for path in next_state, *staged_paths:
+            path.unlink(missing_ok=True)
         if not (directory / STATE_FILENAME).exists():
             return Journal(directory)
         state = read_versioned_json(directory / STATE_FILENAME, FORMAT)
@@ -83,11 +91,22 @@ class Journal:
         state["entries"] = {fields["name"]: Entry(**fields) for fields in state["entries"]}
         return Journal(directory, **state)
 
-    def save(self) -> None:
+    def save(self, filename: str = STATE_FILENAME) -> None:
         state = {**vars(self), "entries": list(map(vars, self.entries.values())), "format": FORMAT}
         del state["directory"]
-        with atomic_write(self.directory / STATE_FILENAME) as temporary:
+        with atomic_write(self.directory / filename) as temporary:
             temporary.write_text(json.dumps(state), "utf-8")
+
+    def get_staged_path(self, table: Path) -> Path:
+        """Return the path at which to write the next version of `table`, before `commit`."""
+        return self.directory / f"{STAGED_STEM}{table.suffix}"
+
+    @contextmanager
+    def commit(self) -> Iterator[None]:
+        """Save the journal if and only if the block renames the staged table, even if killed."""
+        self.save(NEXT_STATE_FILENAME)
+        yield
+        (self.directory / NEXT_STATE_FILENAME).replace(self.directory / STATE_FILENAME)
 
     def get_log_path(self) -> Path:
         """Return a new path for a worker to pass to `append_record`."""

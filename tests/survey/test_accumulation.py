@@ -240,7 +240,7 @@ def predict_until_interrupted(operation_count, *arguments, **options):
 ACTIONS = st.sampled_from(
     ["write", "write", "grow", "remove", "edit", "edit", "run", "kill", "kill"]
 )
-STEPS = st.lists(st.tuples(ACTIONS, st.sampled_from("abc"), st.integers(0, 11)), min_size=8)
+STEPS = st.lists(st.tuples(ACTIONS, st.sampled_from("abc"), st.integers(0, 15)), min_size=8)
 
 
 @pytest.mark.parametrize("output_format", ["table", "raven"])
@@ -300,3 +300,10 @@ def test_predict_loses_no_row_and_no_edit(output_format, steps):
                     if matches:
                         unmatched.remove(max(matches))
                 assert not unmatched
+
+
+@pytest.mark.parametrize("operation_count", range(4, 16))
+@pytest.mark.parametrize("actions", ["write edit kill write", "write kill edit write"])
+def test_predict_survives_kill_between_table_and_journal(actions, operation_count):
+    steps = [(action, "a", operation_count) for action in f"write run {actions}".split()]
+    test_predict_loses_no_row_and_no_edit.hypothesis.inner_test("table", steps)
