@@ -121,7 +121,7 @@ class Registry:
     def _resolve_nested(self, option: Option, value: Any, scale: str | None) -> dict[str, Any]:
         """Fill in the options of the plugin that `value` names. Its name defaults as `option`."""
         assert option.nested_kind is not None
-        name, options = _split_plugin_config(value, option.default)
+        name, options = split_plugin_config(value, option.default)
         try:
             spec = self.resolve(option.nested_kind, name, options, scale)
         except OptionError as error:
@@ -132,14 +132,14 @@ class Registry:
         """Return the plugins that the options of `spec` name, such as a trainer's optimiser."""
         options = get_options(self.get_factory(spec.kind, spec.name))
         return [
-            PluginSpec(option.nested_kind, *_split_plugin_config(spec.options[key]))
+            PluginSpec(option.nested_kind, *split_plugin_config(spec.options[key]))
             for key, option in options.items()
             if option.nested_kind
         ]
 
     def create_from_config(self, kind: str, config: str | Mapping[str, Any], *context: Any) -> Any:
         """Build the plugin that `config` names, as `NAME` or `{name: NAME, option: value}`."""
-        return self.create(kind, *_split_plugin_config(config), *context)
+        return self.create(kind, *split_plugin_config(config), *context)
 
     def create(self, kind: str, name: str, options: Mapping[str, Any], *context: Any) -> Any:
         """Build a plugin from `options`, with `context` as its factory's positional arguments."""
@@ -184,7 +184,7 @@ class Registry:
         }
 
 
-def _split_plugin_config(
+def split_plugin_config(
     config: str | Mapping[str, Any], default_name: object = ""
 ) -> tuple[str, dict[str, Any]]:
     options = {"name": config} if isinstance(config, str) else dict(config)

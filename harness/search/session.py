@@ -24,6 +24,7 @@ from harness.experiment.store import Store
 from harness.inference.serialization import load_model
 from harness.registry import PluginSpec, Registry
 from harness.registry.options import OptionError
+from harness.registry.plugins import split_plugin_config
 from harness.registry.source_hashing import get_library_versions
 from harness.runtime import resolve_device
 from harness.search import inputs as layout
@@ -109,13 +110,8 @@ class Search:
     def _open_model(self, inputs: layout.Inputs, device: str) -> tuple[SearchModel, list[Tensor]]:
         """Return the saved model or a new one, and the encoder's output for each example."""
         registry = Registry.discover(inputs.plugins)
-        options = (
-            {"name": inputs.encoder}
-            if isinstance(inputs.encoder, str)
-            else {**(inputs.encoder or {})}
-        )
         try:
-            spec = registry.resolve("features", str(options.pop("name", "")), options)
+            spec = registry.resolve("features", *split_plugin_config(inputs.encoder or ""))
         except OptionError as error:
             raise HarnessError(f"--encoder: {error}") from None
         model = self._load_model(spec, inputs, device)
